@@ -161,6 +161,13 @@ class Expert:
         firsts = self.trajectories.states[self.trajectories.starts]
         return np.asarray(np.bincount(firsts, minlength=self.mdp.n_states) / len(firsts))
 
+    @cached_property
+    def ended(self) -> Mask:
+        """Whether each trajectory reached the end of its episode, or else was cut off."""
+        if self.trajectories is None:
+            return np.zeros(0, dtype=bool)
+        return self.trajectories.endings(self.mdp)
+
     def require_ending(self) -> None:
         """Raise `InputError` if the expert's episodes never end from some state."""
         policies.require_ending(self.mdp, self.possible, "under the expert's actions")

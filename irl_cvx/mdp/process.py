@@ -77,6 +77,9 @@ class MDP:
     has_table = True
     """Whether the transition probabilities are known."""
 
+    notes: tuple[str, ...] = ()
+    """What to know before trusting an estimated MDP, such as how thin its counts are."""
+
     def __init__(
         self,
         transitions: Any,

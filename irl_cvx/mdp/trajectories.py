@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,15 @@ class Trajectories:
     lengths : ndarray of int, shape (n,)
     states, actions : ndarray of int, shape (sum(lengths),)
         Indices. An action is -1 where none was recorded.
+    ended : ndarray of bool, shape (n,), or None
+        Whether each trajectory reached the end of its episode, or else was cut off. If it is
+        None, `checked` reads it from the last steps.
     """
 
     lengths: Indices
     states: Indices
     actions: Indices
+    ended: Mask | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -54,7 +58,8 @@ class Trajectories:
         lengths = self.lengths[chosen]
         shift = self.starts[chosen] - (np.cumsum(lengths) - lengths)
         steps = np.arange(lengths.sum()) + np.repeat(shift, lengths)
-        return Trajectories(lengths, self.states[steps], self.actions[steps])
+        ended = None if self.ended is None else self.ended[chosen]
+        return Trajectories(lengths, self.states[steps], self.actions[steps], ended)
 
     def feature_expectations(self, features: Features) -> Floats:
         """The mean over trajectories of ``sum_t discount^t phi_t``."""
@@ -107,7 +112,26 @@ class Trajectories:
         if mdp.has_table:
             self._require_possible_moves(mdp, pairs, where)
             actions[self._arrivals(mdp, pairs)] = -1
-        return Trajectories(self.lengths, self.states, actions)
+        checked = Trajectories(self.lengths, self.states, actions, self.ended)
+        return replace(checked, ended=checked.endings(mdp))
+
+    def endings(self, mdp: MDP) -> Mask:
+        """Whether each trajectory ended: as recorded, or else as its last steps show."""
+        last = np.cumsum(self.lengths) - 1
+        state, action = self.states[last], self.actions[last]
+        came_by = mdp.pair_index(self.states[last - 1], self.actions[last - 1])
+        is_arrival = (action < 0) & (self.lengths > 1) & (came_by >= 0)
+        if not mdp.has_table:
+            return is_arrival if self.ended is None else self.ended
+        pair = mdp.pair_index(state, action)
+        surely = mdp.is_terminal[state] | (pair >= 0) & (np.diff(mdp.continuing.indptr)[pair] == 0)
+        can_end, can_go_on = (
+            is_arrival & (_entries(moves, came_by.clip(0), state) > 0)
+            for moves in (mdp.ending, mdp.continuing)
+        )
+        if self.ended is None:
+            return np.asarray(surely | can_end)
+        return np.asarray(surely | self.ended | can_end & ~can_go_on)
 
     def _require_possible_moves(
         self, mdp: MDP, pairs: Indices, where: Callable[[int], str]

@@ -73,7 +73,12 @@ def conclude(model: Model, loop: Loop, answer: Answer, notes: Sequence[str]) -> 
             "total": dispatcher.elapsed,
         },
         headline=tuple(line for report in reports for line in report.headline),
-        notes=(*notes, *(line for report in reports for line in report.notes), *map(str, due)),
+        notes=(
+            *notes,
+            *(line for report in reports for line in report.notes),
+            *model.mdp.notes,
+            *map(str, due),
+        ),
         expert_counts=model.mdp.spread(model.expert.counts),
         available=model.mdp.available,
         state_labels=model.mdp.state_labels,
