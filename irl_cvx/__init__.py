@@ -68,7 +68,17 @@ __all__ = [
 ]
 
 # What a plain solve does not need loads on first use.
-_SUBMODULES = ("analysis", "compare", "objectives", "plot", "plugin", "tables", "testing", "worlds")
+_SUBMODULES = (
+    "analysis",
+    "compare",
+    "methods",
+    "objectives",
+    "plot",
+    "plugin",
+    "tables",
+    "testing",
+    "worlds",
+)
 _LAZY = {
     "mdp.basis": ("block_features", "gaussian_features", "indicator_features", "product_features"),
     "mdp.continuous": ("Box", "discretize"),
@@ -83,6 +93,7 @@ _LAZY = {
 if TYPE_CHECKING:
     from irl_cvx import analysis as analysis
     from irl_cvx import compare as compare
+    from irl_cvx import methods as methods
     from irl_cvx import objectives as objectives
     from irl_cvx import plot as plot
     from irl_cvx import plugin as plugin

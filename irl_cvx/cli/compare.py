@@ -7,8 +7,8 @@ import typer
 
 from irl_cvx import InputError, SolverError, get_objective
 from irl_cvx.cli import inputs
+from irl_cvx.evidence.defaults import default_objective
 from irl_cvx.modeling.display import printable
-from irl_cvx.modeling.registry import default_objective
 
 _RUNS = "How each run is made and judged"
 

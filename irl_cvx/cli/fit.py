@@ -13,7 +13,7 @@ import typer
 
 from irl_cvx import InputError, Model, Result, get_objective
 from irl_cvx.cli import inputs
-from irl_cvx.modeling.registry import default_objective
+from irl_cvx.evidence.defaults import default_objective
 from irl_cvx.tables import write_table
 from irl_cvx.tables.files import replacing
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import lsqr
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import (
@@ -99,6 +100,24 @@ class Features:
         if self.on_states:
             return scale_rows(self.matrix, self.mdp.is_terminal)
         return sp.csr_array((self.mdp.n_states, self.n_features))
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """Each feature's largest absolute value, or 1 if it is 0 everywhere."""
+        sizes = abs(self.matrix).max(axis=0).toarray().ravel()
+        return np.where(sizes > 0, sizes, 1.0)
+
+    @cached_property
+    def spans_a_constant(self) -> bool:
+        """Whether some weights pay the same at every step."""
+        if self.is_free:
+            return True
+        matrix = self.matrix[~self.mdp.is_terminal] if self.on_states else self.matrix
+        lengths = np.sqrt(matrix.power(2).sum(axis=0))
+        scaled = matrix.multiply(1 / np.where(lengths > 0, lengths, 1.0)).tocsr()
+        ones = np.ones(matrix.shape[0])
+        fit = lsqr(scaled, ones, atol=1e-13, btol=1e-13, iter_lim=20 * len(lengths) + 100)[0]
+        return bool(np.abs(scaled @ fit - ones).max() <= 1e-8)
 
     def reward(self, weights: Any) -> Floats:
         """The reward for these weights, of shape (S,) or (S, A)."""

@@ -47,6 +47,10 @@ class Plan:
     values: Floats
     q_values: Floats
 
+    def losses(self, mdp: MDP) -> Floats:
+        """``V(s) - Q(s, a)`` for each of the MDP's pairs."""
+        return self.values[mdp.pair_state] - self.q_values[mdp.pair_state, mdp.pair_action]
+
 
 def plan(
     mdp: MDP,

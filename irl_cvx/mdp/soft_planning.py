@@ -39,11 +39,18 @@ def soft_plan(mdp: MDP, reward: ArrayLike) -> Plan:
     InputError
         If, at a discount of 1, the values are infinite.
     """
+    return soft_plan_from(mdp, reward, None)
+
+
+def soft_plan_from(mdp: MDP, reward: ArrayLike, guess: Floats | None) -> Plan:
+    """`soft_plan`, from a guess at the values that can only save time."""
     per_pair, terminal_values = mdp.payoffs(reward)
     blocks, active = Blocks(mdp.pair_state), ~mdp.is_terminal
     values = np.zeros(mdp.n_states)
     if mdp.discount == 1:  # from the hard values, every step rises and its policy ends
         values[active] = mdp.plan(reward).values[active]
+    elif guess is not None:
+        values[active] = guess[active]
     previous = np.full(mdp.n_pairs, np.inf)
     for _ in range(_MOST_STEPS):
         q = per_pair + mdp.discount * (mdp.continuing @ values)

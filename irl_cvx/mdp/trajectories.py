@@ -61,6 +61,11 @@ class Trajectories:
         ended = None if self.ended is None else self.ended[chosen]
         return Trajectories(lengths, self.states[steps], self.actions[steps], ended)
 
+    def counts(self, mdp: MDP) -> Floats:
+        """How often each pair was chosen."""
+        pairs = mdp.pair_index(self.states, self.actions)
+        return np.bincount(pairs[pairs >= 0], minlength=mdp.n_pairs).astype(float)
+
     def feature_expectations(self, features: Features) -> Floats:
         """The mean over trajectories of ``sum_t discount^t phi_t``."""
         mdp = features.mdp

@@ -30,18 +30,18 @@ _MOST_STATES_TO_PLAN_EXACTLY = 50_000
 def conclude(model: Model, loop: Loop, answer: Answer, notes: Sequence[str]) -> Result:
     """Gather the reports, certify the reward, and give the warnings that are due."""
     program, dispatcher = loop._program, loop._session.dispatcher
-    by_node = {
-        node: node.term.report(model, node.state, answer) or Report()
-        for node in program.nodes.values()
-    }
-    reports = list(by_node.values())
-    values = {node: _value(node, by_node, answer) for node in by_node}
+    by_node = {node: _report(model, node, answer) for node in program.nodes.values()}
     proposals = ((node, weights) for node, report in by_node.items() for weights in report.weights)
     # A term that commits states only a relaxation, so its constraints cannot vet other weights.
     committed = {n for n in by_node if n.term.commits and not isinstance(n.term, ExpertValues)}
     for node, proposal in proposals:
         if committed <= {node} and answer._adopt_proposal(proposal, node.constraints):
+            by_node |= {
+                other: _report(model, other, answer) for other in by_node if other is not node
+            }
             break
+    values = {node: _value(node, by_node, answer) for node in by_node}
+    reports = [report for node in by_node for report in (by_node[node], *node.reports)]
     began_check = dispatcher.elapsed
     weights = answer.evaluate(model.weights)
     policy, certificate = _check(model, weights, reports, dispatcher.tolerance)
@@ -85,7 +85,13 @@ def conclude(model: Model, loop: Loop, answer: Answer, notes: Sequence[str]) -> 
         action_labels=model.mdp.action_labels,
         _feature_names=None if model.features.is_free else model.features.names,
         grid=model.mdp.grid,
+        _fingerprint=model.fingerprint,
     )
+
+
+def _report(model: Model, node: Node, answer: Answer) -> Report:
+    report = node.term.report(model, node.state, answer) or Report()
+    return replace(report, degenerate_cause=report.degenerate_cause or node.term.when_degenerate)
 
 
 def _value(node: Node, reports: dict[Node, Report], answer: Answer) -> float:
@@ -136,7 +142,9 @@ def _merged(mappings: Any) -> dict[str, Any]:
 
 def _degenerate_warning(model: Model, weights: Floats, reports: list[Report]) -> Warning:
     causes = [report.degenerate_cause for report in reports if report.degenerate_cause]
-    if model.mdp.discount == 0 and model.features.on_states:
+    if model.mdp.n_pairs == np.count_nonzero(~model.mdp.is_terminal):
+        cause = "No state offers two actions, so there is nothing to learn."
+    elif model.mdp.discount == 0 and model.features.on_states:
         cause = (
             "At a discount of 0 a reward on states cannot depend on what is done. Use "
             "features='actions', or a discount above 0."

@@ -23,9 +23,8 @@ def verdict(result: Result) -> list[str]:
     certificate = result.certificate
     lines = list(result.headline)
     if certificate.distance is not None:
-        lines.insert(
-            0, f"Distance to the expert's feature expectations: {certificate.distance:.4g}."
-        )
+        line = f"Distance to the expert's feature expectations: {certificate.distance:.4g}."
+        lines.insert(len(lines) if "log_likelihood" in certificate.figures else 0, line)
     if lines:
         return lines
     if certificate.degenerate:

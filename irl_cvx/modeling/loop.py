@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
@@ -14,7 +15,8 @@ from irl_cvx.modeling import solvers
 from irl_cvx.modeling.answer import Answer, State
 from irl_cvx.modeling.dispatch import Dispatcher
 from irl_cvx.modeling.program import Node, Program
-from irl_cvx.modeling.terms import Bare, Term, as_term, identity
+from irl_cvx.modeling.spelling import Formulations
+from irl_cvx.modeling.terms import Bare, Piece, Term, as_term, flattened, identity
 
 if TYPE_CHECKING:
     from irl_cvx.modeling.model import Model
@@ -29,6 +31,7 @@ class Session:
     dispatcher: Dispatcher = field(default_factory=Dispatcher)
     on_round: Callable[[Loop], None] = lambda loop: None
     memory: dict[Hashable, Any] = field(default_factory=dict)
+    formulations: Formulations = field(default_factory=Formulations)
     whole: bool = False
     relaxed: bool = False
     # A list makes this a dry run: side problems are put on it instead of being solved.
@@ -53,7 +56,7 @@ class Loop:
     def __init__(self, model: Model, objective: Any, constraints: Any, session: Session) -> None:
         self._model, self._session = model, session
         self.objective = as_term(objective)
-        self.constraints = tuple(as_term(item) for item in _flattened(constraints))
+        self.constraints = tuple(as_term(item) for item in flattened(constraints))
         self.history: list[dict[str, Any]] = []
         self.objective_scale = 1.0
         self._states: dict[Hashable, tuple[Term, State]] = {}
@@ -93,9 +96,29 @@ class Loop:
         """Make the tolerance at most this, for the rest of the solve."""
         self._session.dispatcher.tolerance = min(self.tolerance, tolerance)
 
+    @cached_property
+    def restrictions(self) -> tuple[Term, ...]:
+        """The `constraints` one by one, whatever lists, functions or terms they came in."""
+        return tuple(part for term in self.constraints for _, part in self._parts(term))
+
+    def restrictions_without(self, term: Term) -> list[Term]:
+        """The `restrictions` in which a term, or a method's `term`, does not appear."""
+        involves = self._session.formulations.involves
+        return [item for item in self.restrictions if not involves(item, term, self._model)]
+
     def is_only(self, term: Term) -> bool:
-        """Whether a term is the whole problem, with no other term or constraint."""
-        return not self.constraints and identity(self.objective) == identity(term)
+        """Whether a term is the whole problem, up to a positive factor and an added constant."""
+        whole, own = self._parts(self.objective), self._parts(term)
+        if self.restrictions or {identity(p) for _, p in whole} != {identity(p) for _, p in own}:
+            return False
+        return sum(weight for weight, _ in whole) * sum(weight for weight, _ in own) > 0
+
+    def formulation(self, term: Term) -> Piece:
+        """What `Term.formulate` gives, which is asked once for a solve and its side problems."""
+        return self._session.formulations.of(term, self._model)
+
+    def _parts(self, term: Term) -> list[tuple[float, Term]]:
+        return list(self._session.formulations.parts(term, self._model))
 
     def includes(self, term: Term) -> bool:
         """Whether an equal term has been built in this round so far."""
@@ -160,6 +183,9 @@ class Loop:
                 self.check_clock()
                 if self._ask("recover", error):
                     continue
+                if isinstance(error, InfeasibleError):
+                    advice = (node.term.when_infeasible for node in program.nodes.values())
+                    error.args = (" ".join([str(error), *filter(None, advice)]),)
                 raise
             self.history.append(
                 {"round": len(self.history) + 1, "objective": answer.value, "solver": answer.solver}
@@ -180,13 +206,3 @@ class Loop:
         nodes = list(self._program.nodes.values())
         replies = [reply(node) for node in nodes if not node.term.commits]
         return any(replies) or any(reply(node) for node in nodes if node.term.commits)
-
-
-def _flattened(constraints: Any) -> Iterable[Any]:
-    if constraints is None:
-        return
-    if isinstance(constraints, Iterable) and not isinstance(constraints, str | cp.Expression):
-        for item in constraints:
-            yield from _flattened(item)
-    else:
-        yield constraints

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import cvxpy as cp
 
 from irl_cvx.errors import InputError, IRLError
+from irl_cvx.evidence.defaults import default_objective
 from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.features import as_features
 from irl_cvx.mdp.process import MDP
@@ -16,7 +17,7 @@ from irl_cvx.modeling.dispatch import Dispatcher
 from irl_cvx.modeling.loop import Loop, Session
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.progress import progress_bar
-from irl_cvx.modeling.registry import default_objective, get_objective
+from irl_cvx.modeling.registry import get_objective
 from irl_cvx.modeling.result import Result
 from irl_cvx.modeling.terms import Bare, Term, as_term, brief
 from irl_cvx.modeling.vocabulary import Vocabulary
@@ -150,12 +151,21 @@ class Model(Vocabulary):
                 )
         if root.expression is None:
             raise InputError(f"{loop.objective} is a constraint, and has no value.")
-        for constraint in (c for node in program.nodes.values() for c in node.constraints):
-            for variable in constraint.variables():
-                known = self._definition_of(variable)
-                if variable is not self.weights and not self._is_values(variable):
-                    self._own(variable, *known, Bare(constraint))
-        return root.expression
+        own = [
+            constraint
+            for node in program.nodes.values()
+            for constraint in node.constraints
+            if any(v is not self.weights and not self._is_values(v) for v in constraint.variables())
+        ]
+        if not own:
+            return root.expression
+        # A variable held at 0 carries the constraints into the problems that use the expression.
+        is_nonneg = root.expression.is_nonneg()
+        carrier = cp.Variable(
+            nonneg=is_nonneg, nonpos=root.expression.is_nonpos() and not is_nonneg
+        )
+        self._own(carrier, Bare(carrier == 0), *map(Bare, own))
+        return root.expression + carrier
 
     def _objective(self, objective: Any) -> tuple[Term, list[str]]:
         """The objective as a term, and a note if it was chosen here."""
@@ -168,5 +178,5 @@ class Model(Vocabulary):
 
 
 def _status(record: Mapping[str, Any]) -> str:
-    name = "margin" if "margin" in record else "objective"
+    name = next(key for key in ("log_likelihood", "margin", "objective") if key in record)
     return f"rounds, {name} {record[name]:.4g}"

@@ -10,7 +10,18 @@ from typing import TYPE_CHECKING, Any
 import cvxpy as cp
 
 from irl_cvx.errors import InputError
-from irl_cvx.modeling.terms import Bare, Sum, Term, as_term, brief, identity
+from irl_cvx.modeling.answer import Report
+from irl_cvx.modeling.terms import (
+    Bare,
+    Running,
+    Sum,
+    Summand,
+    Term,
+    as_term,
+    brief,
+    identity,
+    split,
+)
 
 if TYPE_CHECKING:
     from irl_cvx.modeling.answer import State
@@ -26,12 +37,14 @@ class Node:
     expression: cp.Expression | None = None
     parts: list[tuple[float, Node]] = field(default_factory=list)
     constraints: list[cp.Constraint] = field(default_factory=list)
+    reports: list[Report] = field(default_factory=list)
+    is_unnamed: bool = False
 
     @property
     def is_a_value(self) -> bool:
         """Whether this is a term with a value of its own, rather than a sum or a constant."""
         has_unknowns = self.expression is not None and bool(self.expression.variables())
-        return has_unknowns and not isinstance(self.term, Sum)
+        return has_unknowns and not (self.is_unnamed or isinstance(self.term, Sum | Running))
 
     def leaves(self, weight: float = 1.0) -> Iterator[tuple[float, Node]]:
         """The terms at the bottom of this one's value, with their weights in it."""
@@ -82,12 +95,14 @@ class Program:
             return self.nodes[key]
         node = self.nodes[key] = Node(term, self._state_of(term))
         value, constraints = (
-            (term, ()) if isinstance(term, Sum) else _split(term.build(self.model, node.state))
+            (term, ()) if isinstance(term, Sum) else split(term.build(self.model, node.state))
         )
-        if isinstance(value, Term):
-            parts = value.parts if isinstance(value, Sum) else ((1.0, value),)
+        if isinstance(value, Summand):
+            parts = value.parts if isinstance(value, Sum) else ((1.0, as_term(value)),)
             expanded = [(weight, self._expand_scaled(weight, part)) for weight, part in parts]
             node.parts = [(weight, part) for weight, part in expanded if part is not None]
+            for _, part in node.parts:  # an expression inside a formula goes by that term's name
+                part.is_unnamed = isinstance(part.term, Bare) and not isinstance(term, Sum)
             scaled = [
                 part.expression if weight == 1 else weight * part.expression
                 for weight, part in node.parts
@@ -99,6 +114,8 @@ class Program:
         for constraint in constraints:
             if isinstance(constraint, cp.Constraint):
                 node.constraints.append(constraint)
+            elif isinstance(constraint, Report):
+                node.reports.append(constraint)
             else:
                 self._restrict(as_term(constraint))
         return node
@@ -154,19 +171,6 @@ def _wrong_curvature(weight: float, expression: cp.Expression) -> str:
     if expression.is_concave():
         return f"concave, with weight {weight:g}. Add it instead."
     return "neither convex nor concave by cvxpy's rules (DCP). Rewrite it by them."
-
-
-def _split(piece: Any) -> tuple[Any, Sequence[Any]]:
-    """A built piece as (value or None, constraints)."""
-    if isinstance(piece, cp.Constraint):
-        return None, [piece]
-    if not isinstance(piece, list | tuple):
-        return (piece if piece is not None else "nothing"), ()
-    if len(piece) == 2 and isinstance(piece[1], list | tuple):
-        return piece[0], piece[1]
-    if len(piece) == 2 and isinstance(piece[0], cp.Expression):
-        return piece[0], [piece[1]]
-    return None, piece
 
 
 def _scalar(term: Term, value: Any) -> cp.Expression:

@@ -7,7 +7,6 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.modeling.terms import Term
 
 _GROUP = "irl_cvx.objectives"
@@ -51,16 +50,3 @@ def get_objective(name: str, /, **parameters: Any) -> Term:
     if not isinstance(objective, Term):
         raise InputError(f"The plugin {name!r} made {objective!r}, which is not a term.")
     return objective
-
-
-def default_objective(expert: Expert) -> tuple[str, dict[str, Any], str]:
-    """The name and parameters of the objective that suits an expert, and the reason."""
-    if expert.kind == "policy":
-        return "strict-margin", {}, "the expert is given as a policy"
-    if not expert.is_deterministic:
-        return "likelihood", {"penalty": "auto"}, "the expert's actions disagree within states"
-    if expert.kind == "counts":
-        return "strict-margin", {}, "the counts show one action in each state"
-    if expert.has_actions:
-        return "max-margin", {}, "the expert is given as demonstrations whose actions agree"
-    return "max-margin", {}, "the expert's actions are unknown"

@@ -86,6 +86,7 @@ class Result:
     action_labels: Sequence[Any]
     grid: Grid | None
     _feature_names: Sequence[Any] | None
+    _fingerprint: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         for holder in (self, self.certificate):

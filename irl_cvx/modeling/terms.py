@@ -2,80 +2,28 @@
 
 from __future__ import annotations
 
-import functools
+import copy
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import MISSING, fields, is_dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, overload
 
 import cvxpy as cp
 import numpy as np
 
 from irl_cvx.errors import InputError, IRLError
 
-if TYPE_CHECKING:
-    from irl_cvx.modeling.answer import Answer, Report, State
-    from irl_cvx.modeling.model import Model
-
-Piece: TypeAlias = "cp.Expression | Term | Sequence[Any] | tuple[Any, Sequence[Any]]"
-"""What `Term.build` returns: a value, a list of constraints, or both as a pair."""
+Piece: TypeAlias = "cp.Expression | Summand | Sequence[Any] | tuple[Any, Sequence[Any]]"
+"""What a term states: a value, a list of constraints, or both as a pair."""
 
 
-class Term:
-    """A piece of a problem: a value to maximise, constraints, or both.
-
-    Terms add, subtract, scale and compare. They hold parameters only, so they pickle and fit any
-    model. Whatever changes during a solve lives in the `state` that every method receives.
-    Equal terms in one problem share their state, and their constraints are stated once.
-
-    Write a simple term with `term`. Subclass this to take part in the loop.
-
-    Attributes
-    ----------
-    formula, latex, source : str
-        The mathematics as text and typeset, and where it was published, for `Model.explain`.
-    commits : bool
-        Whether `refine` makes choices that are not convex. Such a term is asked only once the
-        others are content.
-    """
-
-    formula: ClassVar[str] = ""
-    latex: ClassVar[str] = ""
-    source: ClassVar[str] = ""
-    commits: ClassVar[bool] = False
-
-    def start(self, model: Model, state: State) -> None:
-        """Check the model and fill in `state`, before the first round."""
-
-    def build(self, model: Model, state: State) -> Piece:
-        """Give this round's value, its constraints, or ``(value, constraints)``.
-
-        The value is a scalar cvxpy expression or another term. The constraints are a list of
-        anything that `Model.solve` takes as one.
-        """
-        raise InputError(f"{type(self).__name__} must define build(model, state).")
-
-    def refine(self, model: Model, state: State, answer: Answer) -> bool:
-        """Look at a round's checked answer, and say whether to go round again."""
-        return False
-
-    def recover(self, model: Model, state: State, error: IRLError) -> bool:
-        """Look at why a round had no answer; say whether to try again, or raise a better error."""
-        return False
-
-    def report(self, model: Model, state: State, answer: Answer) -> Report | None:
-        """Add to the result, after the last round."""
-        return None
-
-    @property
-    def is_one_program(self) -> bool:
-        """Whether `build` states the whole term at once when ``state.loop.whole`` is set."""
-        return type(self).refine is Term.refine
+class Summand:
+    """The algebra that terms and methods share: they add, subtract, scale and compare."""
 
     def __add__(self, other: Any) -> Term:
-        return Sum((*_summands(self), *_summands(as_term(other))))
+        return Sum((*_summands(self), *_summands(other)))
 
     def __radd__(self, other: Any) -> Term:
         return as_term(other) + self
@@ -102,18 +50,10 @@ class Term:
         return self * (1 / float(divisor))
 
     def __le__(self, other: Any) -> Comparison:
-        return Comparison(self, "<=", as_term(other))
+        return Comparison(as_term(self), "<=", as_term(other))
 
     def __ge__(self, other: Any) -> Comparison:
-        return Comparison(self, ">=", as_term(other))
-
-    def __eq__(self, other: object) -> Any:
-        if not isinstance(other, Term | Real | cp.Expression):
-            return NotImplemented
-        return Comparison(self, "==", as_term(other))
-
-    def __hash__(self) -> int:
-        return hash(identity(self))
+        return Comparison(as_term(self), ">=", as_term(other))
 
     __array_ufunc__ = None  # makes numpy's scalars defer to the reflected operators
 
@@ -123,10 +63,79 @@ class Term:
             "`term + expression`, or turn it into an expression with model.expression(term)."
         )
 
-    def __repr__(self) -> str:
-        defaults: dict[str, Any] = (
-            {field.name: field.default for field in fields(self)} if is_dataclass(self) else {}
+
+class Term(Summand):
+    """A piece of a problem: a value to maximise, constraints, or both.
+
+    Terms add, subtract, scale and compare. They hold parameters only, so they pickle and fit any
+    model. Equal terms in one problem are stated once.
+
+    Write a term as a function with `term`, or as a subclass that defines `formulate`. A term
+    that needs several rounds states a `Method`. It may instead run rounds itself, through the
+    other hooks, which each receive a `state` that is its scratch space for one solve.
+
+    Attributes
+    ----------
+    formula, latex, source : str
+        The mathematics as text and typeset, and where it was published, for `Model.explain`.
+    when_degenerate, when_infeasible : str
+        What to tell the user if every policy is optimal for the reward, or if there is no reward.
+    commits : bool
+        Whether `refine` makes choices that are not convex. Such a term is asked only once the
+        others are content.
+    """
+
+    formula: ClassVar[str] = ""
+    latex: ClassVar[str] = ""
+    source: ClassVar[str] = ""
+    when_degenerate: ClassVar[str] = ""
+    when_infeasible: ClassVar[str] = ""
+    commits: ClassVar[bool] = False
+
+    def formulate(self, model: Any) -> Piece:
+        """Give a value, a list of constraints, or ``(value, constraints)``, once for a solve.
+
+        The value is a scalar cvxpy expression, another term or a method. The list holds anything
+        that `Model.solve` takes as a constraint, methods, and any `Report` for the result.
+        """
+        raise InputError(
+            f"{type(self).__name__} must define formulate(model) or build(model, state)."
         )
+
+    def start(self, model: Any, state: Any) -> None:
+        """Check the model and fill in `state`, before the first round."""
+
+    def build(self, model: Any, state: Any) -> Piece:
+        """Give this round's value and constraints. By default, those of `formulate`."""
+        return state.loop.formulation(self)
+
+    def refine(self, model: Any, state: Any, answer: Any) -> bool:
+        """Look at a round's checked `Answer`, and say whether to go round again."""
+        return False
+
+    def recover(self, model: Any, state: Any, error: IRLError) -> bool:
+        """Look at why a round had no answer; say whether to try again, or raise a better error."""
+        return False
+
+    def report(self, model: Any, state: Any, answer: Any) -> Any:
+        """Give a `Report` to add to the result, or None, after the last round."""
+        return None
+
+    @property
+    def is_one_program(self) -> bool:
+        """Whether `build` states the whole term at once when ``state.loop.whole`` is set."""
+        return type(self).refine is Term.refine
+
+    def __eq__(self, other: object) -> Any:
+        if not isinstance(other, Term | Real | cp.Expression):
+            return NotImplemented
+        return Comparison(self, "==", as_term(other))
+
+    def __hash__(self) -> int:
+        return hash(identity(self))
+
+    def __repr__(self) -> str:
+        defaults = _defaults(self)
         changed = {
             name: value
             for name, value in vars(self).items()
@@ -156,7 +165,7 @@ class Comparison(Term):
     def __init__(self, left: Term, relation: str, right: Term) -> None:
         self.left, self.relation, self.right = left, relation, right
 
-    def build(self, model: Model, state: State) -> Piece:
+    def build(self, model: Any, state: Any) -> Piece:
         left, right = state.loop.expression(self.left), state.loop.expression(self.right)
         if self.relation == "==":
             return [left == right]
@@ -177,34 +186,106 @@ class Bare(Term):
     def __init__(self, content: Any) -> None:
         self.content = content
 
-    def build(self, model: Model, state: State) -> Piece:
+    def build(self, model: Any, state: Any) -> Piece:
         return [self.content] if isinstance(self.content, cp.Constraint) else self.content
 
     def __repr__(self) -> str:
         return f"{self.content:g}" if isinstance(self.content, float) else brief(self.content)
 
 
+class Running(Term):
+    """A `Method` where a term is expected. Each loop runs a copy of it, ``state.method``."""
+
+    def __init__(self, method: Any) -> None:
+        self.method = method
+
+    def start(self, model: Any, state: Any) -> None:
+        state.method = copy.copy(self.method)
+        state.method.loop, state.method.term = state.loop, self
+        state.method.start()
+
+    def build(self, model: Any, state: Any) -> Piece:
+        return state.method.build()
+
+    def refine(self, model: Any, state: Any, answer: Any) -> bool:
+        return bool(state.method.refine(answer))
+
+    def recover(self, model: Any, state: Any, error: IRLError) -> bool:
+        return bool(state.method.recover(error))
+
+    def report(self, model: Any, state: Any, answer: Any) -> Any:
+        return state.method.report(answer)
+
+    @property
+    def commits(self) -> bool:  # type: ignore[override]
+        return bool(self.method.commits)
+
+    @property
+    def is_one_program(self) -> bool:
+        return bool(self.method.is_one_program)
+
+    def __repr__(self) -> str:
+        return repr(self.method)
+
+
 class Function(Term):
     """A function of the model, with its other arguments."""
 
-    def __init__(self, function: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
-        # A decorated function is kept as its factory, which is what pickle finds by name.
-        self.function, self.arguments, self.keywords = function, arguments, keywords
+    function: Any
+    arguments: tuple[Any, ...] = ()
+    keywords: dict[str, Any] = {}  # noqa: RUF012 (never changed)
 
-    def build(self, model: Model, state: State) -> Piece:
-        function = self.function.__wrapped__ if _is_factory(self.function) else self.function
-        return function(model, *self.arguments, **self.keywords)
+    def __init__(self, function: Any) -> None:
+        self.function = function
+
+    def formulate(self, model: Any) -> Piece:
+        return self.function(model, *self.arguments, **self.keywords)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # In format 1 a decorated function's term was a plain Function that held its factory.
+        factory = state.get("function")
+        if isinstance(factory, type) and issubclass(factory, Decorated):
+            self.__class__, state = factory, state | {"function": None}
+        optional = ("function", "arguments", "keywords")
+        vars(self).update({key: item for key, item in state.items() if key not in optional or item})
 
     def __repr__(self) -> str:
         name = getattr(self.function, "__name__", type(self.function).__name__)
         return _call(name, self.arguments, self.keywords)
 
 
-def term(function: Callable[..., Any]) -> Callable[..., Term]:
-    """Turn ``f(model, **parameters)`` into a factory of terms.
+class Decorated(Function):
+    """The base of the classes that `term` makes, each of which holds its function."""
 
-    `f` returns a scalar cvxpy expression, a list of constraints, or both as a pair.
-    `Model.explain` shows the first line of its docstring.
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        signature = inspect.signature(self.function)
+        try:
+            signature.bind("model", *arguments, **keywords)
+        except TypeError as error:
+            raise InputError(f"{type(self).__name__}{signature}: {error}.") from error
+        self.__setstate__({"arguments": arguments, "keywords": keywords})
+
+    def __repr__(self) -> str:
+        return _call(type(self).__name__, self.arguments, self.keywords)
+
+
+@overload
+def term(function: Callable[..., Any], **texts: str) -> type[Decorated]: ...
+@overload
+def term(
+    function: None = None, **texts: str
+) -> Callable[[Callable[..., Any]], type[Decorated]]: ...
+def term(function: Callable[..., Any] | None = None, **texts: str) -> Any:
+    """Turn ``f(model, **parameters)`` into a class of terms.
+
+    `f` returns what `Term.formulate` does. `Model.explain` shows the first line of its docstring.
+
+    Parameters
+    ----------
+    function : callable
+    **texts : str
+        Any of `Term`'s ``formula``, ``latex``, ``source``, ``when_degenerate`` and
+        ``when_infeasible``, as in ``@term(source="...")``.
 
     Examples
     --------
@@ -214,25 +295,31 @@ def term(function: Callable[..., Any]) -> Callable[..., Term]:
     >>> -0.1 * smooth(order=2)
     -0.1 * smooth(order=2)
     """
-    signature = inspect.signature(function)
-
-    @functools.wraps(function)
-    def factory(*arguments: Any, **keywords: Any) -> Term:
-        try:
-            signature.bind("model", *arguments, **keywords)
-        except TypeError as error:
-            raise InputError(f"{function.__name__}{signature}: {error}.") from error
-        return Function(factory, arguments, keywords)
-
-    parameters = list(signature.parameters.values())[1:]
-    vars(factory).update(makes_terms=True, __signature__=inspect.Signature(parameters))
-    return factory
+    for name in texts:
+        if not isinstance(vars(Term).get(name), str):
+            raise InputError(f"A term has no text called {name!r}.")
+    if function is None:
+        return lambda function: term(function, **texts)
+    name = getattr(function, "__name__", type(function).__name__)
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    members = {
+        "function": staticmethod(function),
+        "formula": headline_of(function.__doc__)[0],
+        "__wrapped__": staticmethod(function),
+        "__signature__": inspect.Signature(parameters),
+        "__qualname__": getattr(function, "__qualname__", name),
+        "__module__": function.__module__,
+        "__doc__": function.__doc__,
+    }
+    return type(name, (Decorated,), members | texts)
 
 
 def as_term(thing: Any) -> Term:
     """Wrap anything that can stand in an objective or a list of constraints."""
     if isinstance(thing, Term):
         return thing
+    if isinstance(thing, Summand):
+        return Running(thing)
     if isinstance(thing, cp.Expression | cp.Constraint):
         return Bare(thing)
     if isinstance(thing, bool | np.bool_):
@@ -244,10 +331,10 @@ def as_term(thing: Any) -> Term:
         return Bare(float(thing))
     if isinstance(thing, cp.Maximize | cp.Minimize):
         return Bare(thing.expr if isinstance(thing, cp.Maximize) else -thing.expr)
-    if _is_factory(thing) or (isinstance(thing, type) and issubclass(thing, Term)):
+    if isinstance(thing, type) and issubclass(thing, Term):
         raise InputError(f"{thing.__name__} makes terms: call it, as in {thing.__name__}().")
     if callable(thing):
-        return Function(thing, (), {})
+        return Function(thing)
     raise InputError(
         f"{thing!r} is not a term, a cvxpy expression or constraint, or a function of the model."
     )
@@ -256,7 +343,8 @@ def as_term(thing: Any) -> Term:
 def identity(thing: Any) -> Any:
     """A key that is equal for terms of one type with equal parameters."""
     if isinstance(thing, Term):
-        return type(thing), identity(vars(thing))
+        # A term pickled by an earlier release lacks the fields that have been added since.
+        return type(thing), identity(_defaults(thing) | vars(thing))
     if isinstance(thing, dict):
         return frozenset((name, identity(value)) for name, value in thing.items())
     if isinstance(thing, list | tuple):
@@ -282,11 +370,34 @@ def brief(thing: Any, width: int = 70) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
-def _is_factory(thing: Any) -> bool:
-    return getattr(thing, "makes_terms", False)
+def split(piece: Any) -> tuple[Any, Sequence[Any]]:
+    """A piece as (value or None, constraints)."""
+    if isinstance(piece, cp.Constraint | Comparison):
+        return None, [piece]
+    if not isinstance(piece, list | tuple):
+        return (piece if piece is not None else "nothing"), ()
+    if len(piece) == 2 and not isinstance(piece[0], cp.Constraint | Comparison | list):
+        value, constraints = piece
+        if isinstance(constraints, list | tuple) or isinstance(value, cp.Expression):
+            return value, list(flattened(constraints))
+    return None, list(flattened(piece))
 
 
-def _summands(whole: Term) -> tuple[tuple[float, Term], ...]:
+def flattened(constraints: Any) -> Iterator[Any]:
+    """The items of a constraint, or of nested lists of them."""
+    if isinstance(constraints, Iterable) and not isinstance(constraints, str | cp.Expression):
+        for item in constraints:
+            yield from flattened(item)
+    elif constraints is not None:
+        yield constraints
+
+
+def _defaults(term: Any) -> dict[str, Any]:
+    return {field.name: field.default for field in fields(term)} if is_dataclass(term) else {}
+
+
+def _summands(thing: Any) -> tuple[tuple[float, Term], ...]:
+    whole = as_term(thing)
     return whole.parts if isinstance(whole, Sum) else ((1.0, whole),)
 
 

@@ -12,15 +12,20 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from irl_cvx.errors import InputError
+from irl_cvx.errors import InputError, IRLWarning
+from irl_cvx.evidence.continuation import Continued, continued
+from irl_cvx.evidence.soft_choices import SoftChoices
+from irl_cvx.mdp import bellman, planning
 from irl_cvx.mdp.arrays import Floats, Indices, Sparse
 from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.policies import Chain
+from irl_cvx.modeling.answer import Report
 from irl_cvx.modeling.expert_values import ExpertValues, best_completion
 from irl_cvx.modeling.rivals import Rivals
 from irl_cvx.modeling.terms import Term
 
+_MOST_GUESSED = 0.05
 _MOST_CHEAP_FEATURES = 512
 _MOST_FEATURES_FOR_DENSE_ROWS = 12
 
@@ -122,10 +127,48 @@ class Vocabulary:
         at_once = start @ self.features.per_terminal
         return np.where(self.mdp.is_terminal, 0.0, start) @ values + at_once @ self.weights
 
-    @cached_property
+    def best_return(self, weights: ArrayLike, bonus: Any = 0.0) -> float:
+        """The least that `return_of` can be under the Bellman rows, computed by planning.
+
+        `bonus` is added to what each pair pays.
+        """
+        per_pair, at_once = self.mdp.payoffs(self.features.reward(weights))
+        return float(self.expert.start @ planning.plan(self.mdp, per_pair + bonus, at_once).values)
+
+    @property
     def expert_features(self) -> Floats:
-        """The expert's feature expectations ``mu_E``, as numbers of shape (k,)."""
-        return self.expert.feature_expectations(self.features)
+        """The expert's feature expectations ``mu_E``, as numbers of shape (k,).
+
+        Trajectories that were cut off are continued as the expert was seen to go on.
+        """
+        return self._continued.mu
+
+    @cached_property
+    def _continued(self) -> Continued:
+        if self.expert.trajectories is None:
+            return Continued(self.expert.feature_expectations(self.features))
+        return continued(self.expert.trajectories, self.features)
+
+    @property
+    def cut_offs(self) -> Report:
+        """What a term that uses `expert_features` should say of runs that were cut off."""
+        if self.expert.trajectories is None:
+            return Report()
+        missing, guessed = self._continued.missing, self._continued.guessed
+        note = (
+            f"The trajectories were cut off with {missing:.1%} of their discounted mass to come, "
+            "so each was continued as the expert was seen to go on."
+        )
+        if guessed > _MOST_GUESSED:
+            remedy = "Record longer runs" + ", or use Likelihood()" * self.expert.has_actions
+            doubt = f"{guessed:.1%} lies where it was never seen, and is a guess. {remedy}."
+            return Report(warnings=[IRLWarning(f"{note} {doubt}")])
+        return Report(notes=[note] if missing >= 1e-3 else [])
+
+    @cached_property
+    def likelihood(self) -> SoftChoices:
+        """The log-likelihood of the expert's choices, for `irl_cvx.methods.Newton`."""
+        return SoftChoices(self.features, self.expert.counts)
 
     @cached_property
     def expert_return(self) -> cp.Expression:
@@ -255,6 +298,19 @@ class Vocabulary:
             )
 
     @cached_property
+    def fingerprint(self) -> dict[str, float]:
+        """Numbers that differ between models, by which a result knows its own."""
+
+        def probe(matrix: Sparse) -> float:
+            left, right = (np.random.default_rng(0).random(size) for size in matrix.shape)
+            return float(left @ (matrix @ right))
+
+        mdp = self.mdp
+        moves = probe(mdp.continuing) + 2 * probe(mdp.ending) if mdp.has_table else 0.0
+        features = probe(self.features.matrix)
+        return {"discount": mdp.discount, "transitions": moves, "features": features}
+
+    @cached_property
     def _expert_chain(self) -> Chain:
         return Chain(self.mdp, self.expert.probabilities)
 
@@ -271,8 +327,7 @@ class Vocabulary:
 
     @cached_property
     def _bellman_rows(self) -> Sparse:
-        own_state = self.mdp.by_state(np.ones(self.mdp.n_pairs)).T
-        return sp.csr_array(self.mdp.discount * self.mdp.continuing - own_state)
+        return bellman.shaping(self.mdp)
 
     def _margin_parts(self, rows: Any) -> tuple[Sparse, Sparse]:
         contrast = self.rivals.contrast(rows)

@@ -1,5 +1,6 @@
 """The built-in objectives of irl_cvx, written with its public names alone."""
 
+from irl_cvx.methods import QLearning
 from irl_cvx_objectives.apprenticeship_lp import ApprenticeshipLP
 from irl_cvx_objectives.center import Center
 from irl_cvx_objectives.expert_optimal import ExpertOptimal
@@ -13,7 +14,6 @@ from irl_cvx_objectives.max_margin import MaxMargin
 from irl_cvx_objectives.max_margin_planning import MaxMarginPlanning
 from irl_cvx_objectives.penalties import L1, L2, Bounded, TotalVariation
 from irl_cvx_objectives.projection import Projection
-from irl_cvx_objectives.q_learning import QLearning
 from irl_cvx_objectives.sample_bound import trajectories_needed
 from irl_cvx_objectives.sampled_margin import SampledMargin
 from irl_cvx_objectives.soft_margin import SoftMargin

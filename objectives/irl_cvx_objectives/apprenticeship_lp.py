@@ -1,11 +1,10 @@
 """Syed, Bowling and Schapire's linear program."""
 
 import cvxpy as cp
-import numpy as np
 
-from irl_cvx import InfeasibleError, IRLError, Model, SolverError, Term
+from irl_cvx import Model, Term
+from irl_cvx.methods import PolicyFromDuals
 from irl_cvx.plugin import Answer, Piece, Report, State
-from irl_cvx_objectives.rival_policies import policy_of
 
 
 class ApprenticeshipLP(Term):
@@ -26,47 +25,20 @@ class ApprenticeshipLP(Term):
         r" w \ge 0,\; \mathbf 1^\top w = 1"
     )
     source = "Syed, Bowling and Schapire (2008), the dual of LPAL"
+    when_infeasible = (
+        "ApprenticeshipLP needs weights >= 0 that sum to 1, and at a discount of 1 no loop may pay."
+    )
+    when_degenerate = (
+        "No policy can lead the expert on every feature, as when features sum to a constant. The "
+        "policy still stands; for a reward, use MaxMarginPlanning()."
+    )
 
-    def build(self, model: Model, state: State) -> Piece:
+    def formulate(self, model: Model) -> Piece:
         w, v = model.weights, cp.Variable(model.mdp.n_states, name="v")
-        state.bellman = model.advantages_of(v) <= 0
-        return model.expert_return - model.return_of(v), [state.bellman, w >= 0, cp.sum(w) == 1]
-
-    def recover(self, model: Model, state: State, error: IRLError) -> bool:
-        if isinstance(error, InfeasibleError):
-            loops = ", and at a discount of 1 no loop may pay" * (model.mdp.discount == 1)
-            error.args = (f"{error} {self} needs weights >= 0 that sum to 1{loops}.",)
-        return False
+        bellman = PolicyFromDuals(model, model.advantages_of(v) <= 0)
+        lead = model.expert_return - model.return_of(v)
+        return lead, [bellman, w >= 0, cp.sum(w) == 1, model.cut_offs]
 
     def report(self, model: Model, state: State, answer: Answer) -> Report:
-        mdp, start = model.mdp, model.expert.start
-        occupancy = answer.dual(state.bellman)
-        if occupancy is None:
-            raise SolverError(
-                f"{self} reads its policy from dual values, and {answer.solver} gave none. Use "
-                "another solver, and no integer variables."
-            )
-        plan = mdp.plan(answer.reward)
-        policy = policy_of(mdp, occupancy, plan.policy)
-        mu = mdp.feature_expectations(policy, model.features, start=start)
-        lead = float(np.min(mu - model.expert_features))
-        value = float(model.expert_features @ answer.weights - start @ plan.values)
-        # The two are the objectives of a primal and a dual solution, so agreement proves both.
-        size = max(1.0, np.abs(mu).max(), np.abs(model.expert_features).max())
-        if state.loop.is_only(self) and abs(lead + value) > 100 * state.loop.tolerance * size:
-            raise SolverError(
-                f"{answer.solver}'s policy leads the expert by {lead:.6g}, but its weights allow "
-                f"{-value:.6g}. Try another solver."
-            )
-        return Report(
-            value=value,
-            policy=policy,
-            matches_features=True,
-            figures={"least_lead": lead},
-            headline=[
-                "For all weights >= 0 that sum to 1, the policy's return less the expert's is at "
-                f"least {lead:.4g}."
-            ],
-            degenerate_cause="No policy can lead the expert on every feature, as when features "
-            "sum to a constant. The policy still stands; for a reward, use MaxMarginPlanning().",
-        )
+        w = answer.weights
+        return Report(value=float(model.expert_features @ w) - model.best_return(w))

@@ -1,28 +1,47 @@
 """Abbeel and Ng's max-margin method."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import cvxpy as cp
 
-from irl_cvx import IRLError, Model, SolverError
-from irl_cvx.plugin import Floats, Piece, State
-from irl_cvx_objectives.feature_matching import FeatureMatching
+from irl_cvx import Model, Term
+from irl_cvx.methods import FeatureMatching, Planning
+from irl_cvx.plugin import Floats, Piece, require_count, require_number
 
 
-def widest_margin(model: Model, state: State, leads: Floats) -> Piece:
-    """Maximise ``t`` subject to ``leads @ w >= t`` and ``|w|_2 <= 1``, stated as a QP.
+def widest_lead(w: cp.Variable, leads: Floats) -> tuple[cp.Expression, cp.Constraint]:
+    """Maximise t subject to ``leads @ w >= t`` and ``|w|_2 <= 1``, stated as a QP.
 
-    The ball becomes the penalty ``m |w|^2 / 2``, which leaves the direction of w as it is. With
-    m near the margin, w is near unit length and the program is well scaled.
+    The ball becomes the penalty ``|w|^2 / 2``, which leaves the direction of w as it is.
     """
-    w, t = model.weights, cp.Variable(name="t")
-    m = state.loop.objective_scale = state.scale
-    state.leads, state.rows = leads, (leads / m) @ w >= t
-    return m * (t - cp.sum_squares(w) / 2), [state.rows]
+    t = cp.Variable(name="t")
+    return t - cp.sum_squares(w) / 2, leads @ w >= t
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MaxMargin(FeatureMatching):
+class Matching(Term, Planning):
+    """The parameters that Abbeel and Ng's two methods share."""
+
+    epsilon: float | None = None
+    _: KW_ONLY
+    max_rounds: int = 500
+
+    source = "Abbeel and Ng (2004)"
+    is_one_program = False
+    when_degenerate = (
+        "No w that the problem allows puts the expert ahead of choosing at random. Use features "
+        "that tell the two apart, or loosen the constraints and penalties."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("max_rounds", self.max_rounds)
+        if self.epsilon is not None:
+            require_number("epsilon", self.epsilon)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MaxMargin(Matching):
     """``max_w min_j w @ (mu_E - mu_j)``: a policy with the expert's feature expectations, by QPs.
 
     Each round maximises t subject to ``w @ (mu_E - mu_j) >= t`` for each policy so far and
@@ -46,47 +65,14 @@ class MaxMargin(FeatureMatching):
         `Simulator`, 0.005. It counts as at least 1e-7 of the first margin.
     max_rounds : int
         The most policies to try. Running out gives a `ConvergenceWarning`.
-    planner : callable, optional
-        ``planner(mdp, reward)`` gives a policy or a `Plan`. By default the exact planner, or
-        `QLearning` on a `Simulator`.
-    planner_tolerance : float, optional
-        The value that the exact planner may lose for a unit w, which makes it faster.
-    rollouts, seed : int
-        On a `Simulator`: the episodes to run of each policy, and their seed. Feature expectations
-        are estimated from the steps of all episodes together.
+    planner, planner_tolerance, rollouts, seed
+        As for `irl_cvx.methods.Planning`.
     """
 
     formula = "max t subject to w.(mu_E - mu_j) >= t for each policy j so far, |w|_2 <= 1"
     latex = r"\max_{\lVert w \rVert_2 \le 1} \min_j\; w^\top (\mu_E - \mu_j)"
-    source = "Abbeel and Ng (2004)"
 
-    def start(self, model: Model, state: State) -> None:
-        super().start(model, state)
-        # HiGHS often fails on the primal form, as OSQP does on the dual.
-        state.is_dual = state.is_alone and state.loop.solver == "HIGHS"
-        state.failed_at = 0
-
-    def build(self, model: Model, state: State) -> Piece:
-        leads = state.rivals.leads
-        if not state.is_dual:
-            return widest_margin(model, state, leads)
-        w, mixture = model.weights, cp.Variable(len(leads), name="mixture")
-        m = state.loop.objective_scale = state.scale
-        on_simplex = [mixture >= 0, cp.sum(mixture) == 1]
-        return -m * cp.sum_squares(w) / 2, [w == (leads / m).T @ mixture, *on_simplex]
-
-    def move(self, state: State) -> Floats:
-        mixture: Floats = state.rivals.nearest_mixture()
-        return mixture
-
-    def recover(self, model: Model, state: State, error: IRLError) -> bool:
-        """Try the other form, once per round."""
-        if not state.is_alone or state.failed_at == len(state.rivals):
-            if state.is_alone and not isinstance(error, SolverError):
-                raise SolverError(
-                    f"The solver gave a wrong verdict on {self}, which always has an answer. Try "
-                    "another solver, or a larger epsilon."
-                ) from error
-            return False
-        state.is_dual, state.failed_at = not state.is_dual, len(state.rivals)
-        return True
+    def formulate(self, model: Model) -> Piece:
+        return FeatureMatching(
+            model, widest_lead, epsilon=self.epsilon, max_rounds=self.max_rounds, planning=self
+        )

@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from irl_cvx import InfeasibleError, InputError, IRLError, Model, Term
+from irl_cvx import InputError, Model, Term
 from irl_cvx.plugin import Answer, Floats, Piece, Report, State, require_number
 
 
@@ -16,7 +16,7 @@ class MaxMarginPlanning(Term):
 
     That is, ``w @ mu_E + slack >= max_pi (w @ mu_pi + loss_pi)``. The maximum is ``start @ v``
     under ``r + loss + discount P v <= v``, so it is one QP. Below a discount of 1,
-    ``certificate.figures["slack"]`` is recomputed by planning.
+    ``certificate.figures["slack"]`` and the value are recomputed by planning.
 
     Parameters
     ----------
@@ -38,6 +38,14 @@ class MaxMarginPlanning(Term):
         r" w^\top \mu_E + \zeta \ge \alpha^\top v,\; r + \ell + \gamma P v \le v"
     )
     source = "Ratliff, Bagnell and Zinkevich (2006)"
+    when_infeasible = (
+        "At a discount of 1, MaxMarginPlanning needs a reward that outweighs the loss on every "
+        "loop: add a feature that is 1 at every step."
+    )
+    when_degenerate = (
+        "No w lowers the slack by enough to pay for its length. Raise C, or use features that "
+        "tell the expert's path from others."
+    )
 
     def __post_init__(self) -> None:
         require_number("C", self.C, strict=True)
@@ -46,44 +54,31 @@ class MaxMarginPlanning(Term):
         if not np.iterable(self.loss):
             require_number("loss", self.loss, strict=True)
 
-    def start(self, model: Model, state: State) -> None:
-        is_given = np.iterable(self.loss)
-        state.loss = self._given_loss(model) if is_given else self.loss * self._unused(model)
-
-    def build(self, model: Model, state: State) -> Piece:
+    def formulate(self, model: Model) -> Piece:
         w, v = model.weights, cp.Variable(model.mdp.n_states, name="v")
         slack = cp.Variable(name="slack")
         cost = cp.sum_squares(w) / 2 + self.C * (slack if self.q == 1 else cp.square(slack))
         return -cost, [
             slack >= 0,
             model.expert_return + slack >= model.return_of(v),
-            model.advantages_of(v) + state.loss <= 0,
+            model.advantages_of(v) + self._loss(model) <= 0,
+            model.cut_offs,
         ]
 
-    def recover(self, model: Model, state: State, error: IRLError) -> bool:
-        if isinstance(error, InfeasibleError) and model.mdp.discount == 1:
-            error.args = (
-                f"{error} At a discount of 1, {self} needs a reward that outweighs the loss on "
-                "every loop: add a feature that is 1 at every step.",
-            )
-        return False
-
-    def report(self, model: Model, state: State, answer: Answer) -> Report:
-        figures = {}
-        # At a discount of 1 the best loop earns exactly 0, which rounding can make pay for ever.
-        if model.mdp.discount < 1:
-            mdp, start = model.mdp, model.expert.start
-            per_pair, at_once = mdp.payoffs(answer.reward)
-            best = start @ (mdp.plan(mdp.spread(per_pair + state.loss)).values + at_once)
-            figures["slack"] = max(float(best - model.expert_features @ answer.weights), 0.0)
+    def report(self, model: Model, state: State, answer: Answer) -> Report | None:
+        if model.mdp.discount == 1:  # the best loop earns 0, which rounding can make pay for ever
+            return None
+        w = answer.weights
+        slack = max(model.best_return(w, self._loss(model)) - float(model.expert_features @ w), 0.0)
         return Report(
-            figures=figures,
-            headline=[
-                f"The expert beats every policy by its loss, less a slack of {slack:.4g}."
-                for slack in figures.values()
-            ],
-            degenerate_cause="No w lowers the slack by enough to pay for its length. Raise C, or "
-            "use features that tell the expert's path from others.",
+            value=-float(w @ w) / 2 - self.C * slack**self.q,
+            figures={"slack": slack},
+            headline=[f"The expert beats every policy by its loss, less a slack of {slack:.4g}."],
+        )
+
+    def _loss(self, model: Model) -> Floats:
+        return (
+            self._given_loss(model) if np.iterable(self.loss) else self.loss * self._unused(model)
         )
 
     def _unused(self, model: Model) -> Floats:

@@ -2,19 +2,21 @@
 
 from dataclasses import dataclass
 
-import cvxpy as cp
 import numpy as np
 
 from irl_cvx import Model
-from irl_cvx.plugin import Floats, Piece, State
-from irl_cvx_objectives.feature_matching import FeatureMatching, length
-from irl_cvx_objectives.max_margin import widest_margin
+from irl_cvx.methods import FeatureMatching
+from irl_cvx.plugin import Floats, Piece
+from irl_cvx_objectives.max_margin import Matching, widest_lead
 
-_ROUNDS_BETWEEN_SHORTCUTS = 50
+
+def nearest_on_segment(m: Floats, mu: Floats, mu_expert: Floats) -> float:
+    """How far along the segment from m to mu its point nearest ``mu_E`` lies."""
+    return float(np.clip((mu - m) @ (mu_expert - m) / ((mu - m) @ (mu - m) or 1.0), 0, 1))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Projection(FeatureMatching):
+class Projection(Matching):
     """``w = mu_E - m``: a policy with the expert's feature expectations, by projections.
 
     Each round plans on w, and moves m to the point of the segment from m to that policy's feature
@@ -31,31 +33,13 @@ class Projection(FeatureMatching):
 
     formula = "w = mu_E - m, with m moved to the point of [m, mu_j] nearest mu_E"
     latex = r"w = \mu_E - \bar\mu,\quad \bar\mu \gets \Pi_{[\bar\mu,\, \mu_j]}(\mu_E)"
-    source = "Abbeel and Ng (2004)"
 
-    def build(self, model: Model, state: State) -> Piece:
-        leads = state.rivals.leads
-        if state.is_alone:
-            return cp.Constant(0.0), [model.weights == state.mixture @ leads / state.scale]
-        return widest_margin(model, state, _ends(state) @ leads)
-
-    def move(self, state: State) -> Floats:
-        if len(state.rivals) % _ROUNDS_BETWEEN_SHORTCUTS == 0:
-            nearest: Floats = state.rivals.nearest_mixture()
-            if length(nearest @ state.rivals.leads) - state.floor <= state.epsilon:
-                return nearest
-        ends = _ends(state)
-        to_expert, from_newest = ends @ state.rivals.leads
-        step = to_expert - from_newest
-        share = np.clip(step @ to_expert / (step @ step or 1.0), 0.0, 1.0)
-        return np.asarray((1 - share) * ends[0] + share * ends[1])
-
-    def priced_mixture(self, state: State, duals: Floats) -> Floats:
-        return duals @ _ends(state)
-
-
-def _ends(state: State) -> Floats:
-    """The point m and the newest policy, each as a mixture."""
-    ends = np.zeros((2, len(state.rivals)))
-    ends[0, : len(state.mixture)], ends[1, -1] = state.mixture, 1.0
-    return ends
+    def formulate(self, model: Model) -> Piece:
+        return FeatureMatching(
+            model,
+            widest_lead,
+            step=nearest_on_segment,
+            epsilon=self.epsilon,
+            max_rounds=self.max_rounds,
+            planning=self,
+        )

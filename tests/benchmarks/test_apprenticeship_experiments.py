@@ -36,3 +36,9 @@ def test_the_corner_is_recovered(run):
 def test_the_lake_is_crossed_without_a_table(run):
     rates = run("frozen_lake", [0, 1])["mean"].loc["states"]
     assert rates.min() >= 0.9 * rates["expert"] > 0
+
+
+def test_the_default_learns_from_short_runs(run):
+    worst = run("demonstrations")["worst"]
+    assert worst.filter(like="return").min() > 0.98
+    assert worst["error, 2000 runs"] < worst["error, 20 runs"] / 3

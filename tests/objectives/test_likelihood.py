@@ -6,8 +6,8 @@ from scipy.optimize import linprog, minimize
 import irl_cvx as irl
 from benchmarks.experiments.buses import TABLE_IX, bus_model
 from irl_cvx import analysis
+from irl_cvx.methods import expansion
 from irl_cvx.objectives import L1, Bounded, Likelihood
-from irl_cvx_objectives import newton
 from tests.noisy import Problem, ring
 
 SOLVERS = [name for name in ("CLARABEL", "ECOS", "SCS") if name in irl.available_solvers()]
@@ -16,7 +16,7 @@ SOLVERS = [name for name in ("CLARABEL", "ECOS", "SCS") if name in irl.available
 @pytest.fixture(params=["dense", "sparse"])
 def form(request, monkeypatch):
     if request.param == "sparse":
-        monkeypatch.setattr(newton, "_MOST_DENSE_FEATURES", 0)
+        monkeypatch.setattr(expansion, "_MOST_DENSE_FEATURES", 0)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

@@ -33,8 +33,10 @@ def test_a_discount_of_one():
     assert model.solve(MaxCausalEntropy()).weights == pytest.approx([-0.8], abs=1e-3)
 
 
-def test_cut_off_trajectories_are_out_of_reach_until_there_is_a_penalty():
-    model = Problem(discount=0.9).watched(features="states")
+def test_expectations_that_no_policy_has_are_out_of_reach_until_there_is_a_penalty():
+    problem = Problem(discount=0.9)
+    short = problem.watched().expert.feature_expectations()
+    model = irl.Model(problem.mdp, irl.Expert.from_feature_expectations(problem.mdp, short))
     with pytest.raises(irl.UnboundedError, match=r"no policy reaches.*Likelihood\(\)"):
         model.solve(MaxCausalEntropy())
     result = model.solve(MaxCausalEntropy() - (lambda model: cp.sum_squares(model.weights)))

@@ -111,6 +111,11 @@ def test_states_alone_of_unequal_lengths_ended_or_cut_off(method):
     runs = [run[:, 0] for run in world.mdp.simulate(world.expert.policy, 100, 16, seed=0)]
     assert {run[-1] == 4 for run in runs} == {True, False}
     mu = np.mean([np.bincount(run, 0.9 ** np.arange(len(run)), 25) for run in runs], axis=0)
+    moves = np.zeros((25, 25))
+    np.add.at(moves, tuple(np.hstack([[run[:-1], run[1:]] for run in runs])), 1)
+    moves /= np.maximum(moves.sum(axis=1, keepdims=True), 1)
+    onwards = np.linalg.inv(np.eye(25) - 0.9 * moves) - np.eye(25)
+    mu += np.mean([0.9 ** (len(run) - 1) * onwards[run[-1]] for run in runs], axis=0)
     model = irl.Model(world.mdp, irl.Expert.from_trajectories(world.mdp, runs))
     result = model.solve(method(epsilon=0.03))
     reached = world.mdp.feature_expectations(result.policy)

@@ -5,11 +5,12 @@ from typing import Literal
 
 import numpy as np
 
+from irl_cvx.analysis.inference.prediction import require_own
 from irl_cvx.errors import CollinearFeaturesWarning, InputError
+from irl_cvx.evidence.likelihood import Fit
 from irl_cvx.mdp.arrays import Floats, listing
 from irl_cvx.modeling.model import Model
 from irl_cvx.modeling.result import Result
-from irl_cvx_objectives.soft_choices import SoftChoices, feature_sizes, involved
 
 _MOST_FEATURES = 2000
 _MOST_SCORES = 200_000_000
@@ -45,9 +46,8 @@ def standard_errors(
     """
     if kind not in ("opg", "hessian"):
         raise InputError(f"kind must be 'opg' or 'hessian', not {kind!r}.")
-    fit = _fit(model, result)
-    invisible = fit.invisible_directions(model.expert.observed[model.mdp.pair_state])
-    sizes = feature_sizes(model)
+    fit, likelihood = _fit(model, result), model.likelihood
+    invisible, sizes = likelihood.invisible(fit, likelihood.is_watched), likelihood.sizes
     basis = np.linalg.qr(invisible * sizes[:, None], mode="complete")[0][:, invisible.shape[1] :]
     scores = fit.scores / sizes @ basis
 
@@ -66,8 +66,8 @@ def standard_errors(
             "Standard errors need the weights that maximise the likelihood, but a constraint, a "
             "penalty or another objective holds these elsewhere. Use analysis.bootstrap."
         )
-    errors = np.sqrt(spread(model.expert.counts if kind == "opg" else fit.flow, basis.T)) / sizes
-    loose = involved(model, invisible)
+    errors = np.sqrt(spread(likelihood.counts if kind == "opg" else fit.flow, basis.T)) / sizes
+    loose = likelihood.involved(invisible)
     if loose.any():
         names = listing([repr(model.features.names[i]) for i in np.flatnonzero(loose)])
         message = (
@@ -78,7 +78,7 @@ def standard_errors(
     return np.where(loose, np.inf, errors)
 
 
-def _fit(model: Model, result: Result) -> SoftChoices:
+def _fit(model: Model, result: Result) -> Fit:
     figures, n_features = result.certificate.figures, model.features.n_features
     if "log_likelihood" not in figures:
         raise InputError(
@@ -101,7 +101,8 @@ def _fit(model: Model, result: Result) -> SoftChoices:
             f"Standard errors take at most {_MOST_FEATURES:,} features, and {_MOST_SCORES:,} "
             "features times pairs. Use analysis.bootstrap."
         )
-    fit = SoftChoices(model, result.weights)
+    require_own(model, result)
+    fit = model.likelihood.at(result.weights)
     if not np.isclose(fit.log_likelihood, figures["log_likelihood"], rtol=1e-9, atol=1e-6):
         raise InputError("This result belongs to another model. Pass the one that was solved.")
     return fit

@@ -1,5 +1,6 @@
 """How well a fit predicts choices that it has not seen."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Seed, require_number
 from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.policies import normalise
+from irl_cvx.mdp.soft_planning import soft_plan
 from irl_cvx.mdp.trajectories import Trajectories
 from irl_cvx.modeling.model import Model
 from irl_cvx.modeling.result import Result
@@ -66,8 +68,11 @@ def held_out(model: Model, result: Result, expert: Expert, *, smoothing: float =
     def bits(policy: Floats) -> float:
         return float(xlogy(counts, policy).sum() / counts.sum() / np.log(2))
 
+    # A fit that takes the expert to be optimal returns a plan, but predicts by its soft policy.
+    is_planned = "agreement" in result.certificate.figures
+    policy = soft_plan(mdp, result.reward).policy if is_planned else result.policy
     return HeldOut(
-        fitted=bits(result.policy[mdp.pair_state, mdp.pair_action]),
+        fitted=bits(policy[mdp.pair_state, mdp.pair_action]),
         uniform=bits(normalise(mdp, np.ones(mdp.n_pairs))),
         counting=bits(normalise(mdp, model.expert.counts + smoothing)),
         n_choices=float(counts.sum()),
@@ -102,5 +107,10 @@ def require_own(model: Model, result: Result) -> None:
         and np.array_equal(result.expert_counts, model.mdp.spread(model.expert.counts))
         and np.array_equal(result.available, model.mdp.available)
     )
-    if not is_own:
-        raise InputError("This result belongs to another model. Pass the one that was solved.")
+    theirs = result._fingerprint or {}  # a result in format 1 has none
+    others = [key for key in theirs if not math.isclose(theirs[key], model.fingerprint[key])]
+    if others or not is_own:
+        how = f", which differs in its {' and '.join(others)}" if others else ""
+        raise InputError(
+            f"This result belongs to another model{how}. Pass the one that was solved."
+        )

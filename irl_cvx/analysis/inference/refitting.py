@@ -14,9 +14,8 @@ from irl_cvx.errors import ConvergenceWarning, InputError, IRLError, IRLWarning,
 from irl_cvx.mdp.arrays import Floats, Seed, require_count
 from irl_cvx.mdp.expert import Expert
 from irl_cvx.modeling.batches import portable, run_batch
-from irl_cvx.modeling.loop import _flattened
 from irl_cvx.modeling.model import Model
-from irl_cvx.modeling.terms import Term
+from irl_cvx.modeling.terms import Term, flattened
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,7 +124,7 @@ def discount_profile(
 
 def _problem(model: Model, objective: Any, constraints: Any) -> tuple[Term, list[Term]]:
     goal = portable(model._objective(objective)[0])
-    return goal, [portable(item) for item in _flattened(constraints)]
+    return goal, [portable(item) for item in flattened(constraints)]
 
 
 def _fitted(

@@ -4,7 +4,6 @@ import pytest
 import irl_cvx as irl
 from irl_cvx import analysis
 from irl_cvx.objectives import Bounded, Likelihood, SoftMargin
-from irl_cvx_objectives.soft_choices import SoftChoices
 from tests.noisy import Problem
 
 
@@ -89,7 +88,7 @@ def test_names_stay_text():
 def test_the_bootstrap_agrees_with_the_sandwich_formula_for_whole_trajectories():
     model = Problem().watched(n=60)
     table = analysis.bootstrap(model, n=40, seed=0)
-    fit, steps = SoftChoices(model, table.weights), model.expert.trajectories
+    fit, steps = model.likelihood.at(table.weights), model.expert.trajectories
     sums = np.add.reduceat(
         fit.scores[model.mdp.pair_index(steps.states, steps.actions)], steps.starts
     )

@@ -5,8 +5,10 @@ import math
 import numpy as np
 import scipy.sparse as sp
 
-from irl_cvx import MDP, Expert, Features
-from irl_cvx.plugin import Floats
+from irl_cvx.mdp.arrays import Floats
+from irl_cvx.mdp.features import Features
+from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.trajectories import Trajectories
 
 _NEGLIGIBLE_WEIGHT = 1e-4
 _LONGEST_EPISODE = 10_000
@@ -31,19 +33,17 @@ class Rollouts:
         fading = math.log(max(min(simulator.discount, _HIGHEST_DISCOUNT), _NEGLIGIBLE_WEIGHT))
         self._horizon = min(1 + math.ceil(math.log(_NEGLIGIBLE_WEIGHT) / fading), _LONGEST_EPISODE)
 
-    def run(self, policy: Floats) -> Expert:
+    def run(self, policy: Floats) -> Trajectories:
         """Run fresh episodes, and add them to the pool."""
         simulator = self._simulator
         episodes = simulator.simulate(policy, self._n_episodes, self._horizon, seed=self._random)
-        watched = Expert.from_trajectories(simulator, episodes)
-        steps = watched.trajectories
-        assert steps is not None
+        steps = Trajectories(np.array([*map(len, episodes)]), *np.concatenate(episodes).T)
         moves = np.flatnonzero(~steps.is_last)
         pairs = simulator.pair_index(steps.states[moves], steps.actions[moves])
         outcomes = steps.states[moves + 1] + simulator.n_states * (steps.actions[moves + 1] < 0)
         self._moves += sp.csr_array((np.ones(len(moves)), (pairs, outcomes)), self._moves.shape)
         self._firsts += np.bincount(steps.states[steps.starts], minlength=simulator.n_states)
-        return watched
+        return steps
 
     def estimate(self, features: Features) -> Features:
         """The features, on an MDP of the frequencies seen. A pair never tried ends the episode."""

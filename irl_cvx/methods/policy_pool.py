@@ -1,4 +1,4 @@
-"""The policies that an objective sets against the expert, found one per round."""
+"""The policies that a method sets against the expert, found one per round."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,15 +8,31 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import nnls
 
-from irl_cvx import MDP, Expert, InputError, Model, Plan, Term
-from irl_cvx.plugin import Floats, require_count, require_number
-from irl_cvx_objectives.q_learning import QLearning
-from irl_cvx_objectives.rollouts import Rollouts
+from irl_cvx.errors import InputError
+from irl_cvx.mdp.arrays import Floats, require_count, require_number
+from irl_cvx.mdp.model_free.q_learning import QLearning
+from irl_cvx.mdp.model_free.rollouts import Rollouts
+from irl_cvx.mdp.planning import Plan
+from irl_cvx.mdp.policies import read_policy
+from irl_cvx.mdp.process import MDP
+from irl_cvx.modeling.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PlanningTerm(Term):
-    """A term that plans in every round. `MaxMargin` documents the options."""
+class Planning:
+    """How a method finds the best policy for a reward, and measures it.
+
+    Parameters
+    ----------
+    planner : callable, optional
+        ``planner(mdp, reward)`` gives a policy or a `Plan`. By default the exact planner, or
+        `QLearning` on a `Simulator`.
+    planner_tolerance : float, optional
+        The value that the exact planner may lose for a unit w, which makes it faster.
+    rollouts, seed : int
+        On a `Simulator`: the episodes to run of each policy, and their seed. Feature expectations
+        are estimated from the steps of all episodes together.
+    """
 
     planner: Callable[[Any, Floats], Any] | None = None
     planner_tolerance: float | None = None
@@ -40,7 +56,7 @@ class PlanningTerm(Term):
 
 
 @dataclass(frozen=True, eq=False)
-class Rival:
+class Candidate:
     """A policy (S, A), its discounted visits to each pair, and its feature expectations."""
 
     policy: Any
@@ -48,10 +64,10 @@ class Rival:
     mu: Floats
 
 
-class RivalPolicies:
+class PolicyPool:
     """The policies found so far. The first chooses uniformly at random.
 
-    With a `horizon`, they are measured over that many steps only.
+    With a `horizon`, they are measured over that many steps only, and so is the expert.
 
     Attributes
     ----------
@@ -62,17 +78,20 @@ class RivalPolicies:
         Whether the planner is known to find the best policy, up to its tolerance.
     """
 
-    def __init__(self, model: Model, options: PlanningTerm, horizon: int | None = None) -> None:
+    def __init__(self, model: Vocabulary, options: Planning, horizon: int | None = None) -> None:
         self._model, self._options, self._horizon = model, options, horizon
-        self._features, self._start = model.features, model.expert.start
-        mdp = model.mdp
+        mdp, expert = model.mdp, model.expert
+        self._features, self._start = model.features, expert.start
         self.is_exact = mdp.has_table and options.planner is None
         self.rollouts = None if mdp.has_table else Rollouts(mdp, options.rollouts, options.seed)
-        self.members: list[Rival] = []
-        self._is_expert_run = not mdp.has_table and model.expert.kind in ("policy", "counts")
-        self.expert_mu = (
-            self._measure(model.expert.policy).mu if self._is_expert_run else model.expert_features
-        )
+        self.members: list[Candidate] = []
+        self._is_expert_run = not mdp.has_table and expert.has_actions and not expert.trajectories
+        if self._is_expert_run:
+            self.expert_mu = self._measure(expert.policy).mu
+        elif horizon is None:
+            self.expert_mu = model.expert_features
+        else:
+            self.expert_mu = expert.feature_expectations(model.features)
         self.add(self._measure(policy_of(mdp, np.ones(mdp.n_pairs), 0.0)))
 
     def __len__(self) -> int:
@@ -81,12 +100,12 @@ class RivalPolicies:
     @property
     def leads(self) -> Floats:
         """``mu_E - mu_j`` for each policy, of shape (n, k)."""
-        return np.asarray(self.expert_mu - np.array([rival.mu for rival in self.members]))
+        return np.asarray(self.expert_mu - np.array([member.mu for member in self.members]))
 
-    def add(self, rival: Rival) -> None:
-        self.members.append(rival)
+    def add(self, member: Candidate) -> None:
+        self.members.append(member)
 
-    def best_response(self, weights: Floats) -> Rival:
+    def best_response(self, weights: Floats) -> Candidate:
         """The planner's policy for the reward with these weights."""
         mdp, reward = self._model.mdp, self._model.features.reward(weights)
         if self.is_exact:
@@ -94,7 +113,7 @@ class RivalPolicies:
         planned = (self._options.planner or QLearning())(mdp, reward)
         try:
             policy = planned.policy if isinstance(planned, Plan) else planned
-            return self._measure(Expert.from_policy(mdp, policy).policy)
+            return self._measure(mdp.spread(read_policy(mdp, policy)))
         except InputError as error:
             raise InputError(f"The planner gave no usable policy. {error}") from error
 
@@ -106,22 +125,22 @@ class RivalPolicies:
             if mdp.discount < 1:
                 raise
             raise InputError(
-                f"{self._options} tried a reward that cannot be planned on. {error} The "
+                f"A round tried a reward that cannot be planned on. {error} The "
                 "constraint `model.reward <= 0` does that."
             ) from error
 
-    def _measure(self, policy: Floats) -> Rival:
+    def _measure(self, policy: Floats) -> Candidate:
         """Evaluate a new policy. Without a table, its rollouts sharpen the others' figures too."""
         if self.rollouts is not None:
             self.rollouts.run(policy)
             self._features = self.rollouts.estimate(self._model.features)
             self._start = self._features.mdp.start
-            self.members = [self._evaluate(rival.policy) for rival in self.members]
+            self.members = [self._evaluate(member.policy) for member in self.members]
             if self._is_expert_run:
                 self.expert_mu = self._evaluate(self._model.expert.policy).mu
         return self._evaluate(policy)
 
-    def _evaluate(self, policy: Floats) -> Rival:
+    def _evaluate(self, policy: Floats) -> Candidate:
         mdp = self._features.mdp
         if self.rollouts is not None:  # a simulator's terminal states are unknown, so all need rows
             policy = np.where(policy.any(axis=1, keepdims=True), policy, np.eye(1, mdp.n_actions))
@@ -133,7 +152,7 @@ class RivalPolicies:
                 later = forward @ later
             occupancy -= chain.occupancy(later)
         compact = policy.astype(np.int8)
-        return Rival(
+        return Candidate(
             compact if np.array_equal(compact, policy) else policy,
             sp.csr_array(occupancy[None]),
             self._features.expectations(occupancy, self._start),
@@ -151,14 +170,14 @@ class RivalPolicies:
 
     def stationary(self, mixture: Floats) -> Floats:
         """The one policy that visits each pair as often as the mixture does."""
-        occupancy = mixture @ sp.vstack([rival.occupancy for rival in self.members])
+        occupancy = mixture @ sp.vstack([member.occupancy for member in self.members])
         elsewhere = self.members[int(np.argmax(mixture))].policy
         return policy_of(self._model.mdp, occupancy, elsewhere)
 
     def details(self) -> dict[str, Any]:
         return {
-            "policies": tuple(rival.policy for rival in self.members),
-            "feature_expectations": np.array([rival.mu for rival in self.members]),
+            "policies": tuple(member.policy for member in self.members),
+            "feature_expectations": np.array([member.mu for member in self.members]),
             "expert_features": self.expert_mu,
         }
 

@@ -5,13 +5,10 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
-from scipy.sparse import csgraph
 
-from irl_cvx import InputError, Model
-from irl_cvx.plugin import Floats, Mask
-from irl_cvx_objectives.free_values import FreeValues
-from irl_cvx_objectives.soft_choices import SoftChoices, can_factor, feature_sizes
+from irl_cvx.errors import InputError
+from irl_cvx.evidence.likelihood import Fit, LogLikelihood
+from irl_cvx.mdp.arrays import Floats
 
 _MOST_DENSE_FEATURES = 200
 _MOST_HALVINGS = 50
@@ -25,23 +22,18 @@ class Geometry:
     ----------
     unit : float
         The size of a change in log-likelihood that counts as 1.
-    relevant : ndarray of bool, shape (n_pairs,)
-        The pairs on which the likelihood depends.
     invisible : ndarray, shape (k, m)
         Directions that change no choice, such as a constant. Left empty for very many features.
     """
 
-    def __init__(self, origin: SoftChoices) -> None:
-        model = origin.model
-        n_features = model.features.n_features
-        total = float(model.expert.counts.sum())
-        self.unit = max(total / 1e4, min(total, 1.0))
-        self.sizes = feature_sizes(model)
-        self.relevant = _relevant_pairs(model)
-        self.is_dense = can_factor(model) and n_features <= _MOST_DENSE_FEATURES
-        self.invisible = np.zeros((n_features, 0))
-        if can_factor(model):
-            self.invisible = origin.invisible_directions(self.relevant)
+    def __init__(self, likelihood: LogLikelihood, weights: cp.Variable, origin: Fit) -> None:
+        self.likelihood, self.weights = likelihood, weights
+        self.sizes, self.relevant = likelihood.sizes, likelihood.is_relevant
+        self.unit = max(likelihood.n_choices / 1e4, min(likelihood.n_choices, 1.0))
+        self.is_dense = likelihood.can_factor and weights.size <= _MOST_DENSE_FEATURES
+        self.invisible = np.zeros((weights.size, 0))
+        if likelihood.can_factor:
+            self.invisible = likelihood.invisible(origin, self.relevant)
 
 
 class Expansion:
@@ -49,30 +41,27 @@ class Expansion:
 
     Its value and gradient there are exact, so weights that a round leaves in place are stationary
     for the true problem. Its curvature only decides how fast they are reached. `stride` is a
-    guess at the step's length under that curvature, and `damping` is added to every pair's.
+    guess at the step's length under that curvature, and `damping` is added to every outcome's.
 
     Attributes
     ----------
     expression : cvxpy.Expression
     constraints : list of cvxpy.Constraint
-    information : ndarray, shape (n_pairs,)
-        A bound on the likelihood's own curvature in each ``log pi``.
+    information : ndarray, shape (n,)
+        A bound on the likelihood's own curvature in each outcome's log-probability.
     """
 
-    def __init__(
-        self, centre: SoftChoices, geometry: Geometry, stride: float, damping: float
-    ) -> None:
+    def __init__(self, centre: Fit, geometry: Geometry, stride: float, damping: float) -> None:
         self.centre, self._geometry = centre, geometry
-        model = centre.model
+        counts, is_watched = geometry.likelihood.counts, geometry.likelihood.is_watched
         # Floors keep a step finite where a choice has become very unlikely, or was never watched.
-        is_watched = model.expert.observed[model.mdp.pair_state]
         self._floor = (
             geometry.unit * (np.where(is_watched, 1e-9, 1e-6) + damping) * geometry.relevant
         )
-        least = np.maximum(centre.expected_counts / 4, model.expert.counts / 1000)
+        least = np.maximum(centre.expected_counts / 4, counts / 1000)
         self.information = np.maximum(centre.flow, least)
         self._curvature = self.information + self._floor
-        step = model.weights - centre.weights
+        step = geometry.weights - centre.weights
         self.constraints: list[cp.Constraint] = []
         gain = self._in_weights(step) if geometry.is_dense else self._through_values(step, stride)
         self.expression = centre.log_likelihood + gain
@@ -95,38 +84,39 @@ class Expansion:
 
     def _through_values(self, step: cp.Expression, stride: float) -> cp.Expression:
         """The concave bound itself, kept sparse by variables for the change in the values."""
-        centre, geometry, model = self.centre, self._geometry, self.centre.model
-        self._values = FreeValues(model.mdp)
-        self._change = change = cp.Variable(model.mdp.n_pairs, name="change in log pi")
-        self.constraints = [
-            change == model.features.per_pair @ step + self._values.shaping,
-            model.mdp.by_state(centre.policy)[~model.mdp.is_terminal] @ change == 0,
-        ]
+        centre, geometry, form = self.centre, self._geometry, self.centre.implicit()
+        self._change = change = cp.Variable(len(centre.surprise), name="change in log pi")
+        self._unknowns = cp.Variable(max(form.on_unknowns.shape[1], 1), name="v")
+        self.constraints = [change == form.on_weights @ step]
+        if form.on_unknowns.shape[1]:
+            self.constraints = [
+                change == form.on_weights @ step + form.on_unknowns @ self._unknowns,
+                form.balance @ change == 0,
+            ]
         self._anchors = np.sqrt(1e-8 * geometry.unit) * geometry.sizes
         scaled = [cp.multiply(np.sqrt(self._curvature), change), cp.multiply(self._anchors, step)]
         return centre.surprise @ change - _squares(cp.hstack(scaled), stride) / 2
 
     def at(self, weights: Floats) -> dict[cp.Variable, Any]:
         """The values of this expansion's variables at some weights."""
-        model = self.centre.model
         if self._geometry.is_dense:
-            return {model.weights: weights}
-        payoffs = model.features.per_pair @ (weights - self.centre.weights)
+            return {self._geometry.weights: weights}
+        step = weights - self.centre.weights
         return {
-            model.weights: weights,
-            self._change: self.centre.response(payoffs),
-            self._values.variable: self._values.coordinates(self.centre.chain.values(payoffs)),
+            self._geometry.weights: weights,
+            self._change: self.centre.response(step),
+            self._unknowns: self.centre.unknowns(step),
         }
 
     def measure(self, step: Floats) -> tuple[Floats, float]:
-        """A step's change in each ``log pi``, and its squared length under the curvature."""
-        change = self.centre.response(self.centre.model.features.per_pair @ step)
+        """A step's change in each log-probability, and its squared length under the curvature."""
+        change = self.centre.response(step)
         change *= self._geometry.relevant
         if self._geometry.is_dense:
             return change, float(np.sum((self._root @ step) ** 2))
         return change, float(self._curvature @ change**2 + np.sum((self._anchors * step) ** 2))
 
-    def search(self, step: Floats, change: Floats, length: float) -> tuple[SoftChoices, float]:
+    def search(self, step: Floats, change: Floats, length: float) -> tuple[Fit, float]:
         """The first of the step's halvings that surely improves the whole objective, and its share.
 
         The round's optimum gains at least `length` in the tangent plus all other terms, which
@@ -136,7 +126,7 @@ class Expansion:
         slope = centre.surprise @ change
         for share in 0.5 ** np.arange(_MOST_HALVINGS):
             with suppress(InputError):  # at a discount of 1, the values there are infinite
-                trial = SoftChoices(centre.model, centre.weights + share * step)
+                trial = self._geometry.likelihood.at(centre.weights + share * step, centre)
                 shortfall = centre.log_likelihood + share * slope - trial.log_likelihood
                 if shortfall <= 0.8 * share * length or share * move <= _SAFE_MOVE:
                     return trial, share
@@ -147,13 +137,3 @@ def _squares(entries: cp.Expression, length: float) -> cp.Expression:
     """``|entries|^2``, in a cone that is well conditioned where ``|entries|`` is near `length`."""
     length = max(length, 1.0)
     return length * cp.quad_over_lin(entries, length)
-
-
-def _relevant_pairs(model: Model) -> Mask:
-    """The pairs of the states that were watched, or can be reached from one."""
-    mdp, watched = model.mdp, model.expert.observed
-    if mdp.discount == 0:
-        return np.asarray(watched[mdp.pair_state])
-    moves = sp.csr_matrix(mdp.by_state(np.ones(mdp.n_pairs)) @ mdp.continuing)
-    steps = csgraph.dijkstra(moves, indices=np.flatnonzero(watched), unweighted=True, min_only=True)
-    return np.asarray(np.isfinite(steps)[mdp.pair_state])

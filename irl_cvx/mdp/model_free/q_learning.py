@@ -7,8 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from irl_cvx import MDP, InputError, Simulator
-from irl_cvx.plugin import Floats, require_count, require_number
+from irl_cvx.errors import InputError
+from irl_cvx.mdp.arrays import Floats, require_count, require_number
+from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.simulator import Simulator
 
 _RATE_DECAY = 0.6
 _MOST_SWEEPS = 500

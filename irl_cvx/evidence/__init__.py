@@ -1,0 +1,1 @@
+"""What was seen of an expert, and what each kind of it says about a reward."""

@@ -1,0 +1,1 @@
+"""Working with an MDP that is known only by running it."""

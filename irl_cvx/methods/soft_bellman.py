@@ -1,0 +1,137 @@
+"""Soft Bellman rows as exponential cones, and what their answer is checked by."""
+
+from contextlib import suppress
+
+import cvxpy as cp
+import numpy as np
+
+from irl_cvx.errors import ConvergenceWarning, InputError, IRLError, SolverError, UnboundedError
+from irl_cvx.evidence.soft_choices import SoftFit
+from irl_cvx.mdp.arrays import Floats
+from irl_cvx.mdp.blocks import Blocks
+from irl_cvx.mdp.policies import state_totals
+from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.method import Method
+from irl_cvx.modeling.terms import Piece
+from irl_cvx.modeling.vocabulary import Vocabulary
+
+_RULED_OUT = 1e-5
+
+
+class SoftReturn(Method):
+    """``start @ v`` with ``log sum_a exp(Q(s, a) - v(s)) <= 0``: the best return plus entropy.
+
+    It is convex, so subtract it. Its value is recomputed by soft planning, which also gives the
+    result's policy, and ``details["soft_values"]``.
+
+    Parameters
+    ----------
+    model : Model
+    """
+
+    is_one_program = True
+
+    def __init__(self, model: Vocabulary) -> None:
+        self.model, self.choices = model, model.likelihood
+
+    def start(self) -> None:
+        model, levelled, start = self.model, self.choices.levelled, self.model.expert.start
+        self.v = cp.Variable(levelled.size, name="v")
+        self.advantages = model.features.per_pair @ model.weights + levelled.shaping @ self.v
+        at_once = start @ model.features.per_terminal
+        self.value = levelled.mean(start) @ self.v + at_once @ model.weights
+        self.loop.objective_scale = max(1.0, levelled.horizon / 100)
+
+    def build(self) -> Piece:
+        blocks, rows = Blocks(self.model.mdp.pair_state), []
+        for size in np.unique(blocks.sizes):  # one atom for all states with that many actions
+            pairs = blocks.starts[blocks.sizes == size, None] + np.arange(size)
+            table = cp.reshape(self.advantages[pairs.ravel()], pairs.shape, order="C")
+            rows.append((table if size == 1 else cp.log_sum_exp(table, axis=1)) <= 0)
+        return self.value, rows
+
+    def refine(self, answer: Answer) -> bool:
+        """Drop the solver's drift along directions that change no choice, if nothing objects."""
+        if self.choices.can_factor:
+            fit = self._fit(answer.weights)
+            invisible = self.choices.invisible(fit, self._visits(fit) > 0)
+            fit = self._fit(fit.weights - invisible @ (fit.weights @ invisible))
+            values = self.choices.levelled.coordinates(fit.plan.values)
+            answer.adopt({self.model.weights: fit.weights, self.v: values})
+        return False
+
+    def recover(self, error: IRLError) -> bool:
+        is_alone = self.owner is not None and self.loop.is_only(self.owner)
+        is_suspect = isinstance(error, UnboundedError) or (
+            isinstance(error, SolverError) and is_alone
+        )
+        if is_suspect and self._is_out_of_reach():
+            raise UnboundedError(
+                f"{self} is unbounded: no policy reaches the observed feature expectations, as "
+                "happens when trajectories are few. Use Likelihood(), or subtract a penalty such "
+                "as `lambda model: cp.sum_squares(model.weights)`."
+            ) from error
+        return False
+
+    def report(self, answer: Answer) -> Report:
+        fit, expert = self._fit(answer.weights), self.model.expert
+        converged = not self._is_unattained(fit)
+        figures: dict[str, float] = {"converged": converged}
+        headline = "Converged." if converged else "Not converged."
+        if expert.has_actions:
+            figures["log_likelihood"] = fit.log_likelihood
+            headline = f"{self.choices.scored(fit.log_likelihood)} {headline}"
+        warning = ConvergenceWarning(
+            f"These weights are arbitrary: {self} has no maximum to working precision, because "
+            "the expert all but rules out some actions. Subtract a penalty such as 0.01 * L2(), "
+            "or bound the weights."
+        )
+        return Report(
+            value=float(expert.start @ fit.plan.values),
+            policy=fit.policy,
+            matches_features=True,
+            figures=figures,
+            details=fit.details,
+            headline=[headline],
+            notes=self.choices.caveats(fit),
+            warnings=[] if converged else [warning],
+        )
+
+    def _fit(self, weights: Floats) -> SoftFit:
+        try:
+            return self.choices.at(weights)
+        except InputError as error:
+            raise SolverError(
+                f"The solver's reward failed the check by planning. {error}"
+            ) from error
+
+    def _visits(self, fit: SoftFit) -> Floats:
+        """The discounted visits to each pair's state."""
+        mdp = self.model.mdp
+        return state_totals(mdp, fit.chain.occupancy(self.model.expert.start))[mdp.pair_state]
+
+    def _is_out_of_reach(self) -> bool:
+        """Whether the expert seems to beat every policy under some reward, which no policy can."""
+        model = self.model
+        with suppress(SolverError):
+            rows = [self.advantages <= 0, cp.abs(model.weights) <= 1 / model.features.sizes]
+            lead = self.loop.solve_plain(model.expert_return - self.value, rows).value
+            return lead > self.loop.tolerance
+        return False
+
+    def _is_unattained(self, fit: SoftFit) -> bool:
+        """Whether nothing holds the weights, and some direction moves only negligible choices."""
+        model, visits = self.model, self._visits(fit)
+        ruled_out = (visits > 0) & (fit.probabilities < _RULED_OUT)
+        occupancy, features = visits * fit.probabilities, model.features
+        pull = np.abs(model.expert_features - features.expectations(occupancy, model.expert.start))
+        collected = occupancy @ abs(features.per_pair) / features.sizes
+        if not ruled_out.any() or (pull / features.sizes).max() > _RULED_OUT * collected.max():
+            return False
+        if not self.choices.can_factor:
+            return True
+        with_them, without = (
+            self.choices.invisible(fit, pairs, threshold=10 * _RULED_OUT).shape[1]
+            for pairs in (visits > 0, (visits > 0) & ~ruled_out)
+        )
+        return bool(without > with_them)

@@ -1,0 +1,56 @@
+"""The base of the ways through the loop."""
+
+from typing import ClassVar
+
+from irl_cvx.errors import IRLError
+from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.loop import Loop
+from irl_cvx.modeling.terms import Piece, Summand, Term
+
+
+class Method(Summand):
+    """A value or a constraint that is reached in rounds, for a term to state.
+
+    Make one in a term's function or `Term.formulate`, and use it as you would a term. Each loop
+    runs its own copy, so a method keeps what it learns in its own attributes, set in `start`.
+
+    Attributes
+    ----------
+    loop : Loop
+        The running solve, for side problems, records and the tolerance.
+    owner : Term or None
+        The term that stated it, by whose name it goes in messages.
+    commits : bool
+        Whether `refine` makes choices that are not convex. It is then asked only once the other
+        methods are content.
+    is_one_program : bool
+        Whether `build` states all of it at once when ``loop.whole`` is set.
+    """
+
+    loop: Loop
+    term: Term
+    owner: Term | None = None
+    commits: ClassVar[bool] = False
+    is_one_program: ClassVar[bool] = False
+
+    def start(self) -> None:
+        """Prepare for the first round."""
+
+    def build(self) -> Piece:
+        """Give this round's value, its constraints, or ``(value, constraints)``."""
+        return []
+
+    def refine(self, answer: Answer) -> bool:
+        """Look at a round's checked answer, and say whether to go round again."""
+        return False
+
+    def recover(self, error: IRLError) -> bool:
+        """Look at why a round had no answer; say whether to try again, or raise a better error."""
+        return False
+
+    def report(self, answer: Answer) -> Report | None:
+        """Add to the result, after the last round."""
+        return None
+
+    def __repr__(self) -> str:
+        return type(self).__name__ if self.owner is None else repr(self.owner)
