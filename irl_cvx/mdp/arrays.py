@@ -1,5 +1,8 @@
 """Array types, and the checks that every numeric input goes through."""
 
+import inspect
+import math
+import warnings
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 from typing import Any, TypeAlias
@@ -8,7 +11,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from irl_cvx.errors import InputError
+from irl_cvx.errors import InputError, IRLWarning
+from irl_cvx.mdp.limits import require_room, room_for
 
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
@@ -19,6 +23,9 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 
 def as_floats(values: Any, what: str) -> Floats:
     """Copy `values` into a float array."""
+    if sp.issparse(values):
+        size = math.prod(values.shape)
+        require_room(f"Making {what} dense", size, "entries", room_for(16), "Check its shape.")
     try:
         array = values.toarray() if sp.issparse(values) else np.asarray(values)
         if array.dtype.kind == "c":
@@ -80,6 +87,19 @@ def require_count(name: str, value: Any, *, least: int = 1) -> None:
     """Raise `InputError` unless `value` is an integer of at least `least`."""
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise InputError(f"{name} must be an integer of at least {least}, not {value!r}.")
+
+
+def warn(message: str) -> None:
+    """Give an `IRLWarning` that points at the nearest line outside the library."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("irl_cvx"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(IRLWarning(message), stacklevel=level)
+
+
+def objects(values: Any) -> NDArray[np.object_]:
+    """A vector with an entry per item, even where the items are tuples."""
+    return np.fromiter(values, dtype=object)
 
 
 def sums_to_one(totals: Any, n_entries: Any) -> Mask:

@@ -9,9 +9,12 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Floats, as_floats, first, require_count
+from irl_cvx.mdp.alignment import aligned
+from irl_cvx.mdp.arrays import Floats, as_floats, first, objects, require_count
 from irl_cvx.mdp.continuous import Box
 from irl_cvx.mdp.features import Features, as_features
+from irl_cvx.mdp.labels import Labels
+from irl_cvx.mdp.limits import require_room
 from irl_cvx.mdp.process import MDP
 
 _MOST_PRODUCTS = 20_000
@@ -28,7 +31,9 @@ def indicator_features(mdp: MDP, groups: ArrayLike) -> Features:
         A number or a text per state. The features bear these names: numbers in order of value,
         and text in order of first appearance.
     """
-    labels = np.asarray(groups)
+    given = aligned(groups, "groups", mdp.state_labels)
+    has_tuples = isinstance(given, list) and tuple in map(type, given)
+    labels = objects(given) if has_tuples else np.asarray(given)
     if labels.shape != (mdp.n_states,):
         raise InputError(f"groups must have shape ({mdp.n_states},), not {labels.shape}.")
     missing = np.array([label is None or label != label for label in labels.tolist()])
@@ -36,7 +41,7 @@ def indicator_features(mdp: MDP, groups: ArrayLike) -> Features:
         raise InputError(f"groups has no entry for {mdp.state_labels.describe(first(missing))}.")
     is_text = labels.dtype.kind not in "biuf"
     _, examples, group = np.unique(
-        labels.astype(str) if is_text else labels, return_index=True, return_inverse=True
+        list(map(str, labels)) if is_text else labels, return_index=True, return_inverse=True
     )
     order = np.argsort(examples) if is_text else np.arange(len(examples))
     matrix = sp.eye_array(len(order), format="csr")[np.argsort(order)[group]]
@@ -88,6 +93,9 @@ def gaussian_features(
         centres = centres.centres
     if width is None:
         raise InputError("Give the Gaussians' width, or give their centres as a Box.")
+    if hasattr(points, "columns") and points.columns.is_unique:
+        axes = Labels("coordinate", len(points.columns), points.columns)
+        centres, width = aligned(centres, "centres", None, axes), aligned(width, "width", axes)
     at, means = _coordinates(points, "points"), _coordinates(centres, "centres")
     scale = as_floats(width, "width")
     if at.shape[1] != means.shape[1] or scale.shape not in ((), at.shape[1:]):
@@ -97,7 +105,8 @@ def gaussian_features(
         )
     if not (np.isfinite(scale) & (scale > 0)).all():
         raise InputError(f"width must be finite and above 0, not {scale.tolist()}.")
-    _require_room(len(at) * len(means), "Use fewer centres or points.")
+    size = len(at) * len(means)
+    require_room("The features", size, "entries", _MOST_ENTRIES, "Use fewer centres or points.")
     from scipy.spatial.distance import cdist
 
     return np.asarray(np.exp(-cdist(at / scale, means / scale, "sqeuclidean") / 2))
@@ -121,12 +130,10 @@ def product_features(mdp: MDP, features: Any, *, degree: int = 2) -> Features:
     given = as_features(mdp, features)
     size, columns = given.n_features, sp.csc_array(given.matrix)
     n_products = math.comb(size + degree, degree) - 1
-    if n_products > _MOST_PRODUCTS:
-        raise InputError(
-            f"{size:,} features have more than {_MOST_PRODUCTS:,} products of degree up to "
-            f"{degree}. Use fewer features or a lower degree."
-        )
-    _require_room(n_products * int(np.diff(columns.indptr).max()), "Use a lower degree.")
+    what, remedy = f"{size:,} features of degree {degree}", "Use fewer features or a lower degree."
+    require_room(what, n_products, "products", _MOST_PRODUCTS, remedy)
+    n_entries = n_products * int(np.diff(columns.indptr).max())
+    require_room(what, n_entries, "entries", _MOST_ENTRIES, remedy)
     blocks, names = [columns], list(given.names)
     for n_factors in range(2, degree + 1):
         factors = np.array(list(combinations_with_replacement(range(size), n_factors)))
@@ -157,11 +164,3 @@ def _coordinates(values: ArrayLike, what: str) -> Floats:
     if table.ndim not in (1, 2) or not np.isfinite(table).all():
         raise InputError(f"{what} must be finite, of shape (n, d) or (n,); it has {table.shape}.")
     return table[:, None] if table.ndim == 1 else table
-
-
-def _require_room(n_entries: int, remedy: str) -> None:
-    if n_entries > _MOST_ENTRIES:
-        raise InputError(
-            f"The features could have {n_entries:,} entries, and the limit is "
-            f"{_MOST_ENTRIES:,}. {remedy}"
-        )

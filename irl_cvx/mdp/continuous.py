@@ -13,6 +13,7 @@ from irl_cvx.mdp.arrays import Floats, Indices, Seed, as_floats, as_indices, fir
 from irl_cvx.mdp.estimation import estimate_mdp
 from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.gym import make_environment
+from irl_cvx.mdp.limits import require_room
 from irl_cvx.mdp.process import MDP
 
 Step: TypeAlias = Callable[[Floats, Indices, np.random.Generator], Any]
@@ -61,10 +62,7 @@ class Box:
             )
         self.shape: tuple[int, ...] = tuple(counts.tolist())
         self.n_cells = math.prod(self.shape)
-        if self.n_cells > _MOST_CELLS:
-            raise InputError(
-                f"The box has {self.n_cells:,} cells, and the limit is {_MOST_CELLS:,}. Use fewer."
-            )
+        require_room("The box", self.n_cells, "cells", _MOST_CELLS, "Use fewer.")
         self.widths: Floats = (self.high - self.low) / counts
 
     def __repr__(self) -> str:
@@ -145,11 +143,9 @@ def discretize(
     if n_actions is None:
         raise InputError("A step function does not tell how many actions it has: pass n_actions.")
     require_count("n_actions", n_actions)
-    if box.n_cells * n_actions * samples > _MOST_STEPS:
-        raise InputError(
-            f"{box.n_cells:,} cells, {n_actions} actions and {samples:,} samples take more than "
-            f"{_MOST_STEPS:,} steps. Use fewer cells or samples."
-        )
+    what = f"{box.n_cells:,} cells, {n_actions} actions and {samples:,} samples"
+    n_steps = box.n_cells * int(n_actions) * int(samples)
+    require_room(what, n_steps, "steps", _MOST_STEPS, "Use fewer cells or samples.")
 
     points, noise = _spread_points(box, samples, random), random.integers(2**63)
     moves = [
@@ -161,7 +157,7 @@ def discretize(
     if start is not None:
         firsts = np.ravel(box.cell(start))
         shares = np.bincount(firsts, minlength=box.n_cells) / max(len(firsts), 1)
-    return estimate_mdp(
+    mdp = estimate_mdp(
         np.tile(np.repeat(np.arange(box.n_cells), samples), n_actions),
         np.repeat(np.arange(n_actions), len(points)),
         targets,
@@ -173,6 +169,8 @@ def discretize(
         action_labels=action_labels,
         grid=box.grid(),
     )
+    mdp.box = box
+    return mdp
 
 
 def _spread_points(box: Box, samples: int, random: np.random.Generator) -> Floats:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp import policies
+from irl_cvx.mdp.alignment import aligned, is_labelled
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, as_floats, first
 from irl_cvx.mdp.features import as_features
 from irl_cvx.mdp.graph import steps_from
@@ -34,7 +36,7 @@ class Expert:
     kind: Literal["policy", "trajectories", "counts", "feature expectations"]
     counts: Floats
     trajectories: Trajectories | None = None
-    _mu: Floats | None = None
+    _mu: Any = None  # a Series stays one, until features give its labels an order
 
     @classmethod
     def from_policy(cls, mdp: MDP, policy: ArrayLike) -> Expert:
@@ -75,6 +77,7 @@ class Expert:
     @classmethod
     def from_counts(cls, mdp: MDP, counts: ArrayLike) -> Expert:
         """An expert known by how often each action was chosen in each state, of shape (S, A)."""
+        counts = aligned(counts, "counts", mdp.state_labels, mdp.action_labels, fill=0.0)
         table = as_floats(counts, "counts")
         if table.shape != (mdp.n_states, mdp.n_actions):
             raise InputError(
@@ -91,7 +94,8 @@ class Expert:
         expectations = as_floats(mu, "mu")
         if expectations.ndim != 1 or not np.isfinite(expectations).all():
             raise InputError("mu must be a vector of finite numbers, one per feature.")
-        return cls(mdp, "feature expectations", np.zeros(mdp.n_pairs), None, expectations)
+        kept = copy.deepcopy(mu) if is_labelled(mu) else expectations
+        return cls(mdp, "feature expectations", np.zeros(mdp.n_pairs), None, kept)
 
     def __repr__(self) -> str:
         seen = f"actions in {self.observed.sum():,} of {np.sum(~self.mdp.is_terminal):,} states"
@@ -181,7 +185,7 @@ class Expert:
                     f"The expert has {len(self._mu)} feature expectations, but there are "
                     f"{basis.n_features} features."
                 )
-            return self._mu.copy()
+            return basis.read_vector(self._mu, "mu")
         if self.trajectories is not None:
             return self.trajectories.feature_expectations(basis)
         if not self.is_complete:

@@ -10,9 +10,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
+from irl_cvx.mdp.alignment import aligned, is_by_pair, is_labelled
 from irl_cvx.mdp.arrays import (
     Floats,
-    Indices,
     Sparse,
     as_floats,
     as_sparse,
@@ -22,6 +22,7 @@ from irl_cvx.mdp.arrays import (
 )
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.rewards import mean_over_next_states
 
 
 class Features:
@@ -52,6 +53,8 @@ class Features:
         names: Iterable[Hashable] | None = None,
     ) -> None:
         self.mdp, self.on_states = mdp, on_states
+        if is_labelled(matrix):
+            matrix = _in_order(mdp, matrix, "features") if on_states else _by_pair(mdp, matrix)
         self.matrix = as_sparse(matrix, "features")
         n_rows, self.n_features = self.matrix.shape
         expected, unit = (mdp.n_states, "state") if on_states else (mdp.n_pairs, "pair")
@@ -100,12 +103,18 @@ class Features:
             return scale_rows(self.matrix, self.mdp.is_terminal)
         return sp.csr_array((self.mdp.n_states, self.n_features))
 
+    def read_vector(self, values: Any, what: str) -> Floats:
+        """A number per feature. A Series goes by the features' names."""
+        if is_labelled(values):  # naming a free reward's features takes a while
+            values = aligned(values, what, self.names)
+        vector = as_floats(values, what)
+        if vector.shape != (self.n_features,):
+            raise InputError(f"{what} must have shape ({self.n_features},), not {vector.shape}.")
+        return vector
+
     def reward(self, weights: Any) -> Floats:
         """The reward for these weights, of shape (S,) or (S, A)."""
-        weights = as_floats(weights, "weights")
-        if weights.shape != (self.n_features,):
-            raise InputError(f"weights must have shape ({self.n_features},), not {weights.shape}.")
-        entries: Floats = self.matrix @ weights
+        entries: Floats = self.matrix @ self.read_vector(weights, "weights")
         return entries if self.on_states else self.mdp.spread(entries)
 
     def expectations(self, occupancy: Floats, start: Floats) -> Floats:
@@ -121,6 +130,9 @@ def as_features(mdp: MDP, features: Any) -> Features:
         return _free(mdp, features)
     if isinstance(features, Mapping) or hasattr(features, "columns"):
         return _named(mdp, features)
+    if is_labelled(features):
+        column, on_states = _column(mdp, 0, features)
+        return Features(mdp, column, on_states=on_states)
     table = features if sp.issparse(features) else as_floats(features, "features")
     if table.ndim <= 2:
         return Features(mdp, table[:, None] if table.ndim == 1 else table)
@@ -169,7 +181,10 @@ def _named(mdp: MDP, features: Any) -> Features:
             "Every column of a DataFrame is a feature, but this one has a column 'state'. Pass "
             "it through read_features, or rename that column."
         )
-    columns = [(name, *_column(mdp, name, column)) for name, column in features.items()]
+    given = features.items()
+    if is_labelled(features) and not is_by_pair(features, mdp.state_labels):
+        given = zip(features.columns, _in_order(mdp, features, "features").T, strict=True)
+    columns = [(name, *_column(mdp, name, column)) for name, column in given]
     if not columns:
         raise InputError("features is empty: give at least one.")
     on_states = all(is_on_states for _, _, is_on_states in columns)
@@ -190,32 +205,30 @@ def _column(mdp: MDP, name: Hashable, column: Any) -> tuple[Sparse, bool]:
     """One named feature as a column, and whether its rows are states."""
     what = f"Feature {name!r}"
     if callable(column):
-        means = _expected(mdp, column, what)
+        means = mean_over_next_states(mdp, column, what)
         if means.shape[1] != 1:
             raise InputError(f"{what} must have one value per transition, not {means.shape[1]}.")
         return sp.csr_array(means), False
-    values = as_floats(column, what)
+    values = as_floats(_in_order(mdp, column, f"feature {name!r}", mdp.action_labels), what)
     if values.shape == (mdp.n_states,):
-        return sp.csr_array(values[_state_order(mdp, column), None]), True
+        return sp.csr_array(values[:, None]), True
     if values.ndim < 2:
         raise InputError(f"{what} has {values.size} values, but there are {mdp.n_states} states.")
     return sp.csr_array(_pair_rows(mdp, values[..., None], what)), False
 
 
-def _state_order(mdp: MDP, column: Any) -> Indices:
-    """Each state's row. A Series goes by an index named "state", or one of text labels."""
-    index = getattr(column, "index", None)
-    if index is None or not hasattr(index, "name"):
-        return np.arange(mdp.n_states)
-    if index.name != "state" and not (
-        index.dtype.kind == "O" and set(index) == set(mdp.state_labels)
-    ):
-        return np.arange(mdp.n_states)
-    states = mdp.state_labels.positions(index)
-    lacking = np.bincount(states, minlength=mdp.n_states) == 0
-    if lacking.any():
-        raise InputError(f"features have no row for {mdp.state_labels.describe(first(lacking))}.")
-    return np.argsort(states)
+def _in_order(mdp: MDP, values: Any, what: str, columns: Labels | None = None) -> Any:
+    """As `aligned`, but an index named "state" is never read by position."""
+    strict = is_labelled(values) and values.ndim + (columns is not None) < 3
+    strict = strict and values.index.name == "state"
+    return aligned(values, what, mdp.state_labels, columns, strict=strict)
+
+
+def _by_pair(mdp: MDP, frame: Any) -> Any:
+    """A row per pair, from a DataFrame that is indexed by (state, action) or is in order."""
+    if frame.index.nlevels == 1 or frame.ndim == 1:
+        return frame
+    return _named(mdp, frame.rename_axis([*frame.index.names[:-1], "action"])).matrix
 
 
 def _pair_rows(mdp: MDP, table: Floats, what: str) -> Floats:
@@ -224,25 +237,11 @@ def _pair_rows(mdp: MDP, table: Floats, what: str) -> Floats:
     if table.shape[:-1] == (n_states, n_actions):
         return table[mdp.pair_state, mdp.pair_action]
     if table.shape[:-1] == (n_states, n_actions, n_states):
-        return _expected(mdp, lambda *transition: table[transition], what)
+        return mean_over_next_states(mdp, lambda *transition: table[transition], what)
     raise InputError(
         f"{what} must begin with axes of {n_states} states and {n_actions} actions, and "
         f"optionally {n_states} next states, but the axes are {table.shape[:-1]}."
     )
-
-
-def _expected(mdp: MDP, function: Any, what: str) -> Floats:
-    """The mean over next states of ``function(state, action, next_state)``, a row per pair."""
-    moves = sp.csr_array(mdp.continuing + mdp.ending)
-    rows = entry_rows(moves)
-    values = as_floats(function(mdp.pair_state[rows], mdp.pair_action[rows], moves.indices), what)
-    if values.shape[:1] != rows.shape:
-        raise InputError(
-            f"{what} is called with arrays of {len(rows)} states, actions and next states, and "
-            f"must return as many values, not shape {values.shape}."
-        )
-    weighted = values.reshape(len(rows), -1) * moves.data[:, None]
-    return np.add.reduceat(weighted, moves.indptr[:-1])
 
 
 def _collected(mdp: MDP, per_state: Sparse) -> Sparse:

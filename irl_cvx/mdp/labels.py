@@ -1,7 +1,7 @@
 """Names for states, actions and features."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from numbers import Real
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Indices, listing
+from irl_cvx.mdp.arrays import Indices, first, listing, objects
 
 
 class Labels(Sequence[Any]):
@@ -49,34 +49,64 @@ class Labels(Sequence[Any]):
     def _positions(self) -> dict[Hashable, int]:
         return {label: position for position, label in enumerate(self._labels)}
 
+    @property
+    def are_positions(self) -> bool:
+        """Whether no labels were given, so that each is its own position."""
+        return isinstance(self._labels, range)
+
+    @cached_property
+    def has_tuples(self) -> bool:
+        """Whether some label is a tuple, such as (row, column)."""
+        return not self.are_positions and any(isinstance(label, tuple) for label in self._labels)
+
     def position(self, label: Any) -> int:
         """Where `label` stands, or an `InputError` that lists the labels."""
-        label = _plain(label)
-        if isinstance(label, Hashable) and label in self._positions:
-            return self._positions[label]
-        # An integer column of a table is text if one of its cells is, and the other way round.
-        if isinstance(label, Real) and str(label) in self._positions:
-            return self._positions[str(label)]
-        is_integer = isinstance(label, str) and label.removeprefix("-").isdecimal()
-        if is_integer and int(label) in self._positions:
-            return self._positions[int(label)]
-        raise InputError(
-            f"There is no {self.kind} {label!r}. The {self.kind}s are {listing(self)}."
-        )
+        position = self._find(label)
+        if position < 0:
+            raise InputError(
+                f"There is no {self.kind} {_plain(label)!r}. The {self.kind}s are {listing(self)}."
+            )
+        return position
 
     def positions(self, labels: Any) -> Indices:
-        """The position of each label, with one look-up per distinct one."""
-        labels = np.asarray(labels)
-        keys = labels.astype(str) if labels.dtype == object else labels
-        _, examples, inverse = np.unique(keys, return_index=True, return_inverse=True)
-        return np.array([self.position(label) for label in labels[examples]], np.intp)[inverse]
+        """The position of each label, or an `InputError` for the first that is unknown."""
+        labels = _vector(labels)
+        found = self.find(labels)
+        if (found < 0).any():
+            self.position(labels[first(found < 0)])
+        return found
+
+    def find(self, labels: Any) -> Indices:
+        """The position of each label, or -1, with one look-up per distinct one."""
+        labels = _vector(labels)
+        if self.are_positions and labels.dtype.kind in "iu":
+            return np.where((labels >= 0) & (labels < len(self)), labels.astype(np.intp), -1)
+        if labels.dtype != object:
+            distinct, inverse = np.unique(labels, return_inverse=True)
+            return np.fromiter(map(self._find, distinct), np.intp)[inverse]
+        try:
+            look_up: Callable[[Any], int] = {
+                label: self._find(label) for label in set(labels)
+            }.__getitem__
+        except TypeError:  # an entry cannot be hashed
+            look_up = self._find
+        return np.fromiter(map(look_up, labels), np.intp)
+
+    def _find(self, label: Any) -> int:
+        label = _plain(label)
+        try:
+            return self._positions[label]
+        except (KeyError, TypeError):
+            # An integer column of a table is text if one of its cells is, and the other way round.
+            if isinstance(label, str) and label.removeprefix("-").isdecimal():
+                return self._positions.get(int(label), -1)
+            return self._positions.get(str(label), -1) if isinstance(label, Real) else -1
 
     def require_same(self, other: "Labels", what: str) -> None:
         """Refuse to carry `what` by position to an MDP that names a position otherwise."""
         if self == other:
             return
-        is_unnamed = isinstance(self._labels, range) or isinstance(other._labels, range)
-        if is_unnamed and set(self) != set(other):
+        if (self.are_positions or other.are_positions) and set(self) != set(other):
             return
         position = next(i for i, label in enumerate(self) if label != other[i])
         raise InputError(
@@ -87,6 +117,10 @@ class Labels(Sequence[Any]):
     def describe(self, position: Any) -> str:
         """For a message: ``state 3`` or ``state 'home'``."""
         return f"{self.kind} {self._labels[int(position)]!r}"
+
+
+def _vector(labels: Any) -> Any:
+    return np.asarray(labels) if hasattr(labels, "dtype") else objects(labels)
 
 
 def _plain(label: Any) -> Any:

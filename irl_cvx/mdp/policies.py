@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from irl_cvx.errors import InputError
+from irl_cvx.mdp.alignment import aligned, is_by_pair, is_labelled
 from irl_cvx.mdp.arrays import (
     Floats,
     Indices,
@@ -17,8 +18,10 @@ from irl_cvx.mdp.arrays import (
     as_floats,
     as_indices,
     first,
+    objects,
     require_probabilities,
     sums_to_one,
+    warn,
 )
 from irl_cvx.mdp.graph import steps_from
 from irl_cvx.mdp.linear import BellmanSystem
@@ -88,18 +91,49 @@ def read_policy(mdp: MDP, policy: Any) -> Floats:
 
 
 def _without_labels(mdp: MDP, policy: Any) -> Any:
-    """Turn a sequence of text labels, with None for unknown, into indices."""
-    may_hold_text = isinstance(policy, list | tuple) or (
+    """Put a policy in the MDP's order, and turn action labels into indices."""
+    states, actions = mdp.state_labels, mdp.action_labels
+    holds_labels = False
+    if is_labelled(policy):
+        if policy.ndim == 2 or is_by_pair(policy, states):
+            return aligned(policy, "the policy", states, actions, fill=0.0)
+        holds_labels = _holds_numbered_labels(mdp, policy.dropna().to_numpy())
+        entries = policy.astype(object).where(policy.notna(), None)
+        policy = aligned(entries, "the policy", states, fill=np.array(None))
+    elif not isinstance(policy, list | tuple) and not (
         getattr(policy, "ndim", None) == 1 and policy.dtype.kind in "OU"
-    )
-    if not may_hold_text or not any(isinstance(entry, str) for entry in policy):
+    ):
         return policy
-    labels = np.fromiter(policy, dtype=object)
-    actions = np.full(len(labels), -1)
-    if len(labels) == mdp.n_states:  # the caller reports any other length
-        known = np.array([entry not in (None, -1) for entry in labels]) & ~mdp.is_terminal
-        actions[known] = mdp.action_labels.positions(labels[known])
-    return actions
+    entries = objects(policy)
+    kinds = set(map(type, entries))
+    holds_labels |= any(issubclass(kind, str) for kind in kinds)
+    holds_labels |= tuple in kinds and bool((actions.find(entries) >= 0).any())
+    if len(entries) != mdp.n_states:  # the caller reports the length
+        return np.zeros(len(entries)) if holds_labels else policy
+    known = np.not_equal(entries, np.array(None)) & ~mdp.is_terminal
+    if not holds_labels:
+        return np.where(known, entries, -1) if type(None) in kinds else policy
+    if -1 not in actions:
+        known &= entries != -1
+    indices = np.full(len(entries), -1)
+    indices[known] = actions.positions(entries[known])
+    return indices
+
+
+def _holds_numbered_labels(mdp: MDP, entries: Any) -> bool:
+    """Whether a Series' numbers are action labels. Numbers that can be indices are not."""
+    if entries.dtype.kind not in "iuf" or mdp.action_labels.are_positions:
+        return False
+    found = mdp.action_labels.find(entries)
+    if ((found < 0) & (entries != -1)).any() or (found == entries).all():
+        return False
+    if ((entries < -1) | (entries >= mdp.n_actions)).any():
+        return True
+    warn(
+        "The policy's numbers are read as the indices of actions, but they are also the labels of "
+        "other actions. To go by label, pass them as text. To go by index, pass an array."
+    )
+    return False
 
 
 def _from_actions(mdp: MDP, actions: Indices) -> Floats:

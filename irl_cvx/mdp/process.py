@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sized
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp import graph, planning, policies, simulation
+from irl_cvx.mdp.alignment import aligned
 from irl_cvx.mdp.arrays import (
     Floats,
     Indices,
@@ -29,6 +30,8 @@ from irl_cvx.mdp.bands import Bands
 from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.gym import read_gym_table
 from irl_cvx.mdp.labels import Labels
+from irl_cvx.mdp.limits import require_room, room_for
+from irl_cvx.mdp.rewards import read_reward
 from irl_cvx.mdp.transitions import Outcomes, outcomes_of_array, outcomes_of_pairs, tabulate
 
 _MOST_DENSE_ENTRIES = 10**8
@@ -42,7 +45,8 @@ class MDP:
     ``Q(s, a) = r + discount * sum_s' P(s, a, s') V(s')``
 
     A reward has shape (S,) or (S, A). When a transition ends the episode, the state arrived at
-    pays its state reward once, and nothing follows.
+    pays its state reward once, and nothing follows. A reward of shape (S, A, S) stands for its
+    mean over next states. In every argument, a Series or DataFrame goes by its labels.
 
     Parameters
     ----------
@@ -51,13 +55,15 @@ class MDP:
         marks an unavailable action. Other rows sum to 1, up to rounding to three decimals.
     discount : float
         From 0 to 1. A discount of 1 needs episodes that end.
-    action_axis : {0, 1, 2}
-        The action axis of a 3-D array. The other two are state, then next state.
+    action_axis : {0, 1, 2}, optional
+        The action axis of a 3-D array; 1 by default. The other two are state, then next state.
+        Give it if there are as many actions as states, since the shape cannot confirm it.
     start : array_like, shape (S,), optional
         The distribution of the first state. If it is left out, an expert's trajectories supply
         it, and otherwise it is uniform over the states that are not terminal.
-    terminal : sequence of int, optional
-        States where episodes end. A state with no available action is terminal too.
+    terminal : sequence, optional
+        States where episodes end, as indices, text or tuple labels, or a mask. A state with no
+        available action is terminal too.
     state_labels, action_labels : sequence, optional
         Names for tables and messages.
     grid : Grid, optional
@@ -80,19 +86,23 @@ class MDP:
     notes: tuple[str, ...] = ()
     """What to know before trusting an estimated MDP, such as how thin its counts are."""
 
+    box: Any = None
+    """The `Box` whose cells are the states, if the MDP was cut from continuous ones."""
+
     def __init__(
         self,
         transitions: Any,
         discount: float,
         *,
-        action_axis: int = 1,
+        action_axis: int | None = None,
         start: ArrayLike | None = None,
         terminal: ArrayLike | None = None,
         state_labels: Iterable[Hashable] | None = None,
         action_labels: Iterable[Hashable] | None = None,
         grid: Grid | None = None,
     ) -> None:
-        outcomes = outcomes_of_array(transitions, action_axis)
+        state_labels = _reusable(state_labels)
+        outcomes = outcomes_of_array(transitions, action_axis, state_labels)
         self._assemble(outcomes, discount, start, terminal, state_labels, action_labels, grid)
 
     @classmethod
@@ -129,7 +139,8 @@ class MDP:
             As for `MDP`.
         """
         mdp = cls.__new__(cls)
-        outcomes = outcomes_of_pairs(states, actions, transitions, ending, n_actions)
+        state_labels = _reusable(state_labels)
+        outcomes = outcomes_of_pairs(states, actions, transitions, ending, n_actions, state_labels)
         mdp._assemble(outcomes, discount, start, terminal, state_labels, action_labels, grid)
         return mdp
 
@@ -174,6 +185,7 @@ class MDP:
 
     def _set_start(self, start: ArrayLike | None) -> None:
         self.has_start = start is not None
+        start = aligned(start, "start", self.state_labels, fill=0.0)
         shares = as_floats(start, "start") if self.has_start else (~self.is_terminal).astype(float)
         if shares.shape != (self.n_states,):
             raise InputError(
@@ -232,8 +244,8 @@ class MDP:
 
     def to_array(self) -> Floats:
         """The dense ``P[s, a, s']``, moves that end an episode included. For small MDPs only."""
-        if self.n_states**2 * self.n_actions > _MOST_DENSE_ENTRIES:
-            raise InputError(f"{self} is too large to make dense: use `continuing` and `ending`.")
+        size, remedy = self.n_states**2 * self.n_actions, "Use `continuing` and `ending`."
+        require_room(f"Making {self} dense", size, "entries", _MOST_DENSE_ENTRIES, remedy)
         table = np.zeros((self.n_states, self.n_actions, self.n_states))
         table[self.pair_state, self.pair_action] = (self.continuing + self.ending).toarray()
         return table
@@ -262,6 +274,8 @@ class MDP:
 
     def spread(self, per_pair: ArrayLike, *, fill: float = 0.0) -> Floats:
         """Lay one value per pair out as (S, A), with `fill` where an action is unavailable."""
+        size, remedy = self.n_states * int(self.n_actions), "Number each state's actions from 0."
+        require_room("A table of states by actions", size, "entries", room_for(8), remedy)
         table = np.full((self.n_states, self.n_actions), fill)
         table[self.pair_state, self.pair_action] = per_pair
         return table
@@ -284,18 +298,13 @@ class MDP:
         terminal_values : ndarray, shape (S,)
             0 in states that are not terminal.
         """
-        table = as_floats(reward, "reward")
+        table = read_reward(self, reward)
         if table.shape == (self.n_states, self.n_actions):
             per_pair = table[self.pair_state, self.pair_action]
             if not np.isfinite(per_pair).all():
                 pair = self.describe_pair(first(~np.isfinite(per_pair)))
                 raise InputError(f"The reward of {pair} is not finite.")
             return per_pair, np.zeros(self.n_states)
-        if table.shape != (self.n_states,):
-            raise InputError(
-                f"reward must have shape ({self.n_states},) or ({self.n_states}, "
-                f"{self.n_actions}), not {table.shape}."
-            )
         if not np.isfinite(table).all():
             state = self.state_labels.describe(first(~np.isfinite(table)))
             raise InputError(f"The reward of {state} is not finite.")
@@ -311,7 +320,7 @@ class MDP:
 
         Parameters
         ----------
-        reward : array_like, shape (S,) or (S, A)
+        reward : array_like or sparse matrix, shape (S,), (S, A) or (S, A, S)
         tolerance : float, optional
             Accept a policy that loses at most this much value in any state, which is faster.
             By default the plan is exact.
@@ -358,3 +367,8 @@ class MDP:
         """
         probabilities = policies.complete_policy(self, policy)
         return simulation.simulate(self, probabilities, n, horizon, seed)
+
+
+def _reusable(labels: Iterable[Hashable] | None) -> Iterable[Hashable] | None:
+    """The labels in a form that can be counted, and read twice."""
+    return labels if labels is None or isinstance(labels, Sized) else list(labels)

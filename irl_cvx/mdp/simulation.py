@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.mdp.arrays import Floats, Indices, Seed, Sparse, require_count
+from irl_cvx.mdp.limits import STEP_BYTES, require_room, room_for
+from irl_cvx.mdp.policies import Chain
 
 if TYPE_CHECKING:
     from irl_cvx.mdp.process import MDP
+
+_RUN_BYTES = 150
+_LONGEST_FORECAST = 10**10  # beyond it, a discount of 1 - 1 / steps is lost in rounding
 
 
 class _RowSampler:
@@ -27,9 +32,49 @@ class _RowSampler:
         return np.asarray(self._matrix.indices[np.minimum(entry, end - 1)], dtype=np.intp)
 
 
-def simulate(mdp: MDP, probabilities: Floats, n: int, horizon: int, seed: Seed) -> list[Indices]:
+def require_runs(n: int, horizon: int) -> None:
+    """Check the number and the length of the runs that a simulation is asked for."""
     require_count("n", n)
     require_count("horizon", horizon)
+    require_room("The simulation", n, "runs", room_for(_RUN_BYTES), "Use fewer.")
+
+
+def require_steps(n_steps: int) -> None:
+    """Refuse a simulation that is expected to take so many steps that they cannot be held."""
+    remedy = "Use fewer runs or a shorter horizon."
+    require_room("The simulation", n_steps, "steps", room_for(STEP_BYTES), remedy)
+
+
+def require_room_to_finish(
+    mdp: MDP, probabilities: Floats, states: Indices, time: int, n: int, horizon: int
+) -> None:
+    """Forecast the steps of the runs that are still in `states`, once, early in a simulation.
+
+    The horizon alone says little, since episodes may end long before it. The forecast waits a
+    moment because it solves a linear system, which is needless if they have all ended by then.
+    """
+    remaining = int(horizon) - time
+    if time != min(1000, 10**6 // n + 1) or len(states) * remaining <= room_for(STEP_BYTES):
+        return
+    length = remaining
+    if (probabilities @ mdp.ending).any():
+        # Stopping at random, after `remaining` steps on average, errs on the short side.
+        chain = Chain(
+            mdp.replace(discount=1 - 1 / min(remaining, _LONGEST_FORECAST)), probabilities
+        )
+        length = round(chain.values(np.ones(mdp.n_pairs))[states].mean())
+    require_steps(len(states) * (time + length))
+
+
+def by_run(records: list[Any], runs: list[Indices]) -> list[Any]:
+    """An array per run, from each time's rows and the runs to which they belong."""
+    owner = np.concatenate(runs)
+    ordered = np.concatenate(records)[np.argsort(owner, kind="stable")]
+    return np.split(ordered, np.cumsum(np.bincount(owner))[:-1])
+
+
+def simulate(mdp: MDP, probabilities: Floats, n: int, horizon: int, seed: Seed) -> list[Indices]:
+    require_runs(n, horizon)
     random = np.random.default_rng(seed)
     choices = _RowSampler(mdp.by_state(probabilities), random)
     moves = _RowSampler(sp.hstack([mdp.continuing, mdp.ending], format="csr"), random)
@@ -37,17 +82,17 @@ def simulate(mdp: MDP, probabilities: Floats, n: int, horizon: int, seed: Seed) 
     running = np.arange(n)
     states = random.choice(mdp.n_states, size=n, p=mdp.start)
     ended = mdp.is_terminal[states]
-    records = []
-    for _ in range(horizon):
+    records, runs = [], []
+    for time in range(horizon):
+        require_room_to_finish(mdp, probabilities, states, time, n, horizon)
         pairs = choices.draw(states[~ended])
         actions = np.full(len(running), -1)
         actions[~ended] = mdp.pair_action[pairs]
-        records.append(np.column_stack([running, states, actions]))
+        records.append(np.column_stack([states, actions]))
+        runs.append(running)
         running = running[~ended]
         if not len(running):
             break
         half, states = np.divmod(moves.draw(pairs), mdp.n_states)
         ended = half == 1
-    steps = np.concatenate(records)
-    ordered = steps[np.argsort(steps[:, 0], kind="stable"), 1:]
-    return np.split(ordered, np.cumsum(np.bincount(steps[:, 0]))[:-1])
+    return by_run(records, runs)

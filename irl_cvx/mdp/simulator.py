@@ -12,10 +12,13 @@ from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Indices, Seed, require_count
 from irl_cvx.mdp.gym import make_environment
 from irl_cvx.mdp.labels import Labels
+from irl_cvx.mdp.limits import require_room
 from irl_cvx.mdp.policies import read_policy
 from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.simulation import require_runs, require_steps
 
 _MOST_PAIRS = 50_000_000
+_STEPS_PER_FORECAST = 500_000
 
 
 class Simulator(MDP):
@@ -48,11 +51,8 @@ class Simulator(MDP):
         self.env = make_environment(env)
         self.n_states, self._first_state = _discrete(self.env, "observation_space")
         self.n_actions, self._first_action = _discrete(self.env, "action_space")
-        if self.n_states * self.n_actions > _MOST_PAIRS:
-            raise InputError(
-                f"{self.n_states:,} states of {self.n_actions:,} actions are too many to tabulate "
-                f"a policy: the limit is {_MOST_PAIRS:,} pairs. Merge states."
-            )
+        what = f"A policy on {self.n_states:,} states of {self.n_actions:,} actions"
+        require_room(what, self.n_states * self.n_actions, "pairs", _MOST_PAIRS, "Merge states.")
         self.state_labels = Labels("state", self.n_states, state_labels)
         self.action_labels = Labels("action", self.n_actions, action_labels)
         pairs = np.arange(self.n_states * self.n_actions)
@@ -93,16 +93,18 @@ class Simulator(MDP):
         The policy needs no action in states where it never has to act. An episode that the
         environment cuts off stops at its last action, as at the horizon.
         """
-        require_count("n", n)
-        require_count("horizon", horizon)
+        require_runs(n, horizon)
         random = np.random.default_rng(seed)
         cumulative = self.spread(read_policy(self, policy)).cumsum(axis=1)
-        trajectories = []
+        trajectories, n_steps = [], 0
         for episode in range(n):
             state = self.reset(seed=None if episode else int(random.integers(2**31)))
             steps: list[tuple[int, int]] = []
             has_ended = is_cut_off = False
             while len(steps) < horizon and not (has_ended or is_cut_off):
+                n_steps += 1
+                if n_steps % _STEPS_PER_FORECAST == 0:  # only running tells how long episodes are
+                    require_steps(int(n) * (n_steps // (episode + 1) if episode else int(horizon)))
                 row = cumulative[state]
                 if not row[-1]:
                     where = self.state_labels.describe(state)

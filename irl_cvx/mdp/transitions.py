@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
+from irl_cvx.mdp.alignment import aligned, is_labelled
 from irl_cvx.mdp.arrays import (
     Floats,
     Indices,
@@ -14,11 +15,14 @@ from irl_cvx.mdp.arrays import (
     as_floats,
     as_indices,
     first,
+    objects,
     require_count,
     require_probabilities,
     sums_to_one,
+    warn,
 )
 from irl_cvx.mdp.labels import Labels
+from irl_cvx.mdp.limits import require_room, room_for
 
 
 @dataclass(frozen=True)
@@ -44,12 +48,12 @@ class PairTable:
     ending: sp.csr_array
 
 
-def outcomes_of_array(transitions: Any, action_axis: int) -> Outcomes:
+def outcomes_of_array(transitions: Any, action_axis: int | None, state_labels: Any) -> Outcomes:
     """Read a 3-D array, or a list with a matrix per action."""
-    if action_axis not in (0, 1, 2):
+    if action_axis not in (None, 0, 1, 2):
         raise InputError(f"action_axis must be 0, 1 or 2, not {action_axis!r}.")
     if _is_list_of_matrices(transitions):
-        return _outcomes_of_matrices(transitions)
+        return _outcomes_of_matrices(transitions, state_labels)
     if sp.issparse(transitions):
         if transitions.ndim != 3:
             raise InputError(
@@ -66,8 +70,11 @@ def outcomes_of_array(transitions: Any, action_axis: int) -> Outcomes:
                 f"{array.shape}. For a matrix with a row per pair, use MDP.from_pairs."
             )
         shape, axes, probability = array.shape, list(np.nonzero(array)), array[array != 0]
+    is_assumed, action_axis = action_axis is None, 1 if action_axis is None else action_axis
     if not _fits(shape, axes, probability, action_axis):
         _reject_other_axis_order(shape, axes, probability, action_axis)
+    elif is_assumed and shape[0] == shape[1]:
+        _warn_of_other_axis_order(shape, axes, probability)
     action = axes.pop(action_axis)
     n_states = shape[1 if action_axis == 0 else 0]
     never = np.zeros(len(action), dtype=bool)
@@ -83,7 +90,13 @@ def _is_list_of_matrices(transitions: Any) -> bool:
     return is_list and any(getattr(item, "ndim", None) == 2 for item in transitions)
 
 
-def _outcomes_of_matrices(matrices: Any) -> Outcomes:
+def _outcomes_of_matrices(matrices: Any, state_labels: Any) -> Outcomes:
+    if frames := [matrix for matrix in matrices if is_labelled(matrix)]:
+        index = frames[0].index
+        if state_labels is None and index.is_unique and set(index) != set(range(len(index))):
+            state_labels = index  # the frames must agree with each other, at least
+        states = Labels("state", len(index), state_labels)
+        matrices = [aligned(matrix, "transitions", states, states) for matrix in matrices]
     blocks = [
         matrix if sp.issparse(matrix) else as_floats(matrix, f"The matrix of action {action}")
         for action, matrix in enumerate(matrices)
@@ -131,14 +144,32 @@ def _reject_other_axis_order(
         )
 
 
+def _warn_of_other_axis_order(shape: Any, axes: list[Indices], probability: Floats) -> None:
+    """With all axes equally long, warn if another order fits too and gives another MDP."""
+
+    def read(action_axis: int) -> Any:
+        state, next_state = (axes[axis] for axis in range(3) if axis != action_axis)
+        row = state.astype(np.intp) * shape[0] + axes[action_axis]
+        return sp.csr_array((probability, (row, next_state)), (shape[0] ** 2, shape[0]))
+
+    for axis, order in ((0, "action, state, next state"), (2, "state, next state, action")):
+        if _fits(shape, axes, probability, axis) and (read(axis) != read(1)).nnz:
+            warn(
+                f"transitions of shape {tuple(shape)} have as many actions as states, so the "
+                "shape does not tell the axes apart. They are read as (state, action, next "
+                f"state). Pass action_axis=1 to confirm that, or action_axis={axis} for ({order})."
+            )
+            return
+
+
 def outcomes_of_pairs(
-    states: Any, actions: Any, transitions: Any, ending: Any, n_actions: int | None
+    states: Any, actions: Any, transitions: Any, ending: Any, n_actions: int | None, labels: Any
 ) -> Outcomes:
     """Read a matrix with a row per listed pair, and the part of it that ends the episode."""
     states, actions = as_indices(states, "states"), as_indices(actions, "actions")
-    parts = [_entries(transitions, "transitions")]
+    parts = [_entries(transitions, "transitions", labels)]
     if ending is not None:
-        parts.append(_entries(ending, "ending"))
+        parts.append(_entries(ending, "ending", labels))
     n_rows, n_states = parts[0].shape
     if not (states.shape == actions.shape == (n_rows,) and parts[-1].shape == parts[0].shape):
         raise InputError(
@@ -165,7 +196,10 @@ def outcomes_of_pairs(
     )
 
 
-def _entries(matrix: Any, what: str) -> sp.coo_array:
+def _entries(matrix: Any, what: str, labels: Any) -> sp.coo_array:
+    if hasattr(matrix, "columns"):
+        n_states = matrix.shape[1] if labels is None else len(labels)
+        matrix = aligned(matrix, what, None, Labels("state", n_states, labels))
     matrix = matrix if sp.issparse(matrix) else as_floats(matrix, what)
     if matrix.ndim != 2:
         raise InputError(f"{what} must be a matrix with a row per pair, not {matrix.shape}.")
@@ -182,6 +216,7 @@ def _require_in_range(indices: Indices, size: int, what: str) -> None:
 def tabulate(outcomes: Outcomes, terminal: Any, states: Labels, actions: Labels) -> PairTable:
     """Check the outcomes, renormalise rounded rows, and drop the actions of terminal states."""
     n_states, n_actions = outcomes.n_states, outcomes.n_actions
+    require_room("The MDP", n_states, "states", room_for(40), "Number the states from 0.")
     _require_in_range(outcomes.state, n_states, "state")
     _require_in_range(outcomes.action, n_actions, "action")
     _require_in_range(outcomes.next_state, n_states, "next state")
@@ -193,7 +228,7 @@ def tabulate(outcomes: Outcomes, terminal: Any, states: Labels, actions: Labels)
             f"{states.describe(outcomes.next_state[entry])}"
         ),
     )
-    kept = (outcomes.probability > 0) & ~_terminal_mask(terminal, n_states)[outcomes.state]
+    kept = (outcomes.probability > 0) & ~_terminal_mask(terminal, states)[outcomes.state]
     if not kept.any():
         raise InputError(
             "No state has an action: every row of the transitions is zero or terminal."
@@ -225,11 +260,12 @@ def tabulate(outcomes: Outcomes, terminal: Any, states: Labels, actions: Labels)
     return PairTable(pair_state, pair_action, continuing, ending)
 
 
-def _terminal_mask(terminal: Any, n_states: int) -> Mask:
+def _terminal_mask(terminal: Any, states: Labels) -> Mask:
+    n_states = len(states)
     mask = np.zeros(n_states, dtype=bool)
     if terminal is None:
         return mask
-    given = np.asarray(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
+    given = np.asarray(_without_labels(terminal, states))
     if given.dtype == bool:
         if given.shape != mask.shape:
             raise InputError(f"A terminal mask must have shape {mask.shape}, not {given.shape}.")
@@ -242,3 +278,25 @@ def _terminal_mask(terminal: Any, n_states: int) -> Mask:
         )
     mask[indices] = True
     return mask
+
+
+def _without_labels(terminal: Any, states: Labels) -> Any:
+    """Terminal states as a mask or as indices. Integers are indices; text and tuples, labels."""
+    if is_labelled(terminal) and terminal.ndim == 1:
+        if terminal.dtype.kind == "b":
+            return aligned(terminal.astype(bool), "terminal", states, fill=False)
+        if len(terminal) == len(states) > 2 and terminal.isin([0, 1]).all():
+            warn("terminal is read as a list of states. For a mask, pass terminal.astype(bool).")
+    if isinstance(terminal, tuple) and states.has_tuples and terminal in states:
+        if not all(isinstance(part, int) for part in terminal):
+            return states.position(terminal)
+        warn(f"terminal={terminal} is read as indices. For the label, pass [{terminal}].")
+    if isinstance(terminal, str):
+        return states.position(terminal)
+    is_numeric = getattr(terminal, "dtype", np.dtype(object)).kind in "biuf"
+    if is_numeric or not np.iterable(terminal):
+        return terminal
+    entries = objects(terminal)
+    kinds = (str, tuple) if states.has_tuples else str
+    has_labels = any(isinstance(entry, kinds) for entry in entries)
+    return states.positions(entries) if has_labels else entries.tolist()

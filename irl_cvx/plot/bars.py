@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, first
-from irl_cvx.plot.inputs import denoised, reach, read_names, shaped
+from irl_cvx.plot.inputs import axis_labels, denoised, reach, read_names, shaped
 from irl_cvx.plot.style import AS_TEXT, INK, NEGATIVE, POSITIVE, canvas, legend, short
 
 if TYPE_CHECKING:
@@ -40,10 +40,11 @@ def weight_bars(
         The ends of an interval per weight. An infinite end is an arrowhead, and NaN is not drawn.
     ax : Axes, optional
     """
-    values = denoised(shaped(weights, "weights", "k"))
+    names = axis_labels("name", names, weights, lower, upper)
+    values = denoised(shaped(weights, "weights", "k", by=[names]))
     if (lower is None) != (upper is None):
         raise InputError("An interval needs both lower and upper.")
-    ends = np.empty((2, 0)) if lower is None else _read_ends(lower, upper, len(values))
+    ends = np.empty((2, 0)) if lower is None else _read_ends(lower, upper, len(values), names)
     chart = _Chart(ax, np.append(values, ends), np.abs(values), names, "weight")
     colours = np.where(values < 0, NEGATIVE, POSITIVE).tolist()
     if chart.has_rows:
@@ -74,8 +75,11 @@ def reward_ranges(
         One reward, drawn as dots.
     ax : Axes, optional
     """
-    ends = _read_ends(lower, upper, "k")
-    dots = np.empty(0) if point is None else denoised(shaped(point, "point", ends.shape[1]))
+    names = axis_labels("name", names, lower, upper, point)
+    ends = _read_ends(lower, upper, "k", names)
+    dots = np.empty(0)
+    if point is not None:
+        dots = denoised(shaped(point, "point", ends.shape[1], by=[names]))
     distance_from_zero = np.nan_to_num(np.maximum(ends[0], -ends[1]).clip(0))
     chart = _Chart(ax, np.append(ends, dots), distance_from_zero, names, "reward")
     ranges = chart.intervals(ends, POSITIVE, linewidths=min(chart.thickness, 5))
@@ -85,9 +89,9 @@ def reward_ranges(
     return chart.ax
 
 
-def _read_ends(lower: Any, upper: Any, size: int | str) -> Floats:
-    low = denoised(shaped(lower, "lower", size, finite=False))
-    high = denoised(shaped(upper, "upper", len(low), finite=False))
+def _read_ends(lower: Any, upper: Any, size: int | str, names: Any) -> Floats:
+    low = denoised(shaped(lower, "lower", size, finite=False, by=[names]))
+    high = denoised(shaped(upper, "upper", len(low), finite=False, by=[names]))
     ends = np.stack([low, high])
     crossed = low > high + 1e-6 * reach(ends)  # two solves may cross where a weight is pinned
     if crossed.any():

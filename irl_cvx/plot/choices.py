@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import require_probabilities
-from irl_cvx.plot.inputs import denoised, reach, read_names, shaped
+from irl_cvx.plot.inputs import axis_labels, denoised, reach, read_names, shaped
 from irl_cvx.plot.style import FAINT, canvas, legend
 
 if TYPE_CHECKING:
@@ -41,9 +41,13 @@ def choice_rates(
         The actions' labels.
     ax : Axes, optional
     """
-    seen = denoised(shaped(observed, "observed", "S", "A"))
-    fit = denoised(shaped(fitted, "fitted", *seen.shape))
-    visits = np.ones(len(seen)) if counts is None else shaped(counts, "counts", len(seen))
+    states = axis_labels("state", None, observed, fitted, counts)
+    names = axis_labels("action", names, observed, fitted, axis=-1)
+    seen = denoised(shaped(observed, "observed", "S", "A", by=[states, names]))
+    fit = denoised(shaped(fitted, "fitted", *seen.shape, by=[states, names]))
+    visits = shaped(
+        np.ones(len(seen)) if counts is None else counts, "counts", len(seen), by=[states]
+    )
     require_probabilities(visits, lambda state: f"The count of state {state}")
     kept = seen.any(axis=1) & (visits > 0)
     if not kept.any():

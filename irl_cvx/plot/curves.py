@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import require_number
-from irl_cvx.plot.inputs import denoised, read_names, shaped
+from irl_cvx.plot.inputs import axis_labels, denoised, read_names, shaped
 from irl_cvx.plot.style import FAINT, INK, canvas, legend
 
 if TYPE_CHECKING:
@@ -81,7 +81,9 @@ def l1_path(
     from matplotlib.collections import LineCollection
 
     levels = shaped(penalties, "penalties", "n")
-    paths = denoised(shaped(weights, "weights", len(levels), "k"))[np.argsort(levels)].T
+    names = axis_labels("name", names, weights, axis=-1)
+    answers = shaped(weights, "weights", len(levels), "k", by=[None, names])
+    paths = denoised(answers)[np.argsort(levels)].T
     levels, labels = np.sort(levels), read_names(names, len(paths))
     if l1_max is not None:
         require_number("l1_max", l1_max)

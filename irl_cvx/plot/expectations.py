@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats
-from irl_cvx.plot.inputs import NOISE, denoised, read_names, shaped
+from irl_cvx.plot.inputs import NOISE, axis_labels, denoised, read_names, shaped
 from irl_cvx.plot.style import ACCENT, AS_TEXT, FAINT, INK, NEGATIVE, POSITIVE, canvas, legend
 
 if TYPE_CHECKING:
@@ -41,10 +41,12 @@ def feature_plane(
     names : sequence of two, optional
     ax : Axes, optional
     """
-    target = denoised(shaped(mu_expert, "mu_expert", 2))
-    found = denoised(shaped(mus, "mus", "n", 2))
+    names = axis_labels("name", names, mu_expert, mus, weights, points, axis=-1)
+    target = denoised(shaped(mu_expert, "mu_expert", 2, by=[names]))
+    found = denoised(shaped(mus, "mus", "n", 2, by=[None, names]))
     labels = read_names(("feature 0", "feature 1") if names is None else names, 2)
-    normals, path = _rounds(weights, "weights", len(found)), _rounds(points, "points", len(found))
+    normals = _rounds(weights, "weights", len(found), names)
+    path = _rounds(points, "points", len(found), names)
 
     ax = canvas(ax, (6.8, 4.6))
     star = ax.scatter(target[0], target[1], 220, ACCENT, marker="*", edgecolors=INK, zorder=5)
@@ -68,8 +70,10 @@ def feature_plane(
     return ax
 
 
-def _rounds(values: ArrayLike | None, what: str, n_policies: int) -> Floats:
-    table = np.empty((0, 2)) if values is None else denoised(shaped(values, what, "rounds", 2))
+def _rounds(values: ArrayLike | None, what: str, n_policies: int, names: Any) -> Floats:
+    if values is None:
+        return np.empty((0, 2))
+    table = denoised(shaped(values, what, "rounds", 2, by=[None, names]))
     if len(table) > n_policies:
         raise InputError(f"{what} has {len(table)} rounds, but mus only {n_policies} policies.")
     return table

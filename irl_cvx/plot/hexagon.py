@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.mdp.arrays import Floats, largest
-from irl_cvx.plot.inputs import NOISE, denoised, shaped
+from irl_cvx.plot.inputs import NOISE, axis_labels, denoised, shaped
 from irl_cvx.plot.style import INK, POSITIVE, canvas, legend
 
 if TYPE_CHECKING:
@@ -35,11 +35,12 @@ def m_plane(
         none, and is drawn at the centre.
     ax : Axes, optional
     """
-    normals = shaped(rows, "rows", "m", 3) @ _TO_PLANE
+    states = axis_labels("state", None, rows, *(answers or {}).values(), axis=-1)
+    normals = shaped(rows, "rows", "m", 3, by=[None, states]) @ _TO_PLANE
     lengths = np.linalg.norm(normals, axis=1)
     binds = lengths > NOISE
     spots = [
-        (_on_m(shaped(reward, f"The answer {name!r}", 3)) @ _TO_PLANE, str(name))
+        (_on_m(shaped(reward, f"The answer {name!r}", 3, by=[states])) @ _TO_PLANE, str(name))
         for name, reward in (answers or {}).items()
     ]
     hexagon = _CORNERS @ _TO_PLANE

@@ -1,19 +1,46 @@
 """Checking what a picture is given."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from irl_cvx.errors import InputError
+from irl_cvx.mdp.alignment import aligned, is_default, is_labelled
 from irl_cvx.mdp.arrays import Floats, as_floats, largest
+from irl_cvx.mdp.labels import Labels
 
 NOISE = 1e-9
 
 
-def shaped(values: Any, what: str, *shape: int | str, finite: bool = True) -> Floats:
-    """A non-empty array of this shape, in which a letter stands for any length."""
-    array = as_floats(values, what)
+def axis_labels(kind: str, names: Iterable[Any] | None, *values: Any, axis: int = 0) -> Any:
+    """An axis' labels: `names`, or else those of the first Series or DataFrame that has any.
+
+    They are `Labels` if they are distinct, and otherwise a list, by which nothing is aligned.
+    """
+    if names is None:
+        indexes = (given.axes[axis] for given in values if is_labelled(given))
+        names = next((index for index in indexes if not is_default(index)), None)
+        if names is not None and set(names) == set(range(len(names))):
+            names = range(len(names))  # shuffled positions go back in order
+    if names is None:
+        return None
+    listed = list(names)
+    try:
+        return Labels(kind, len(listed), listed)
+    except (InputError, TypeError):
+        return listed
+
+
+def shaped(
+    values: Any, what: str, *shape: int | str, finite: bool = True, by: Sequence[Any] = ()
+) -> Floats:
+    """A non-empty array of this shape, in which a letter stands for any length.
+
+    A Series or DataFrame is put in the order of the labels that `by` gives for each axis.
+    """
+    rows, columns, *_ = (axis if isinstance(axis, Labels) else None for axis in (*by, None, None))
+    array = as_floats(aligned(values, what, rows, columns), what)
     fits = array.ndim == len(shape) and all(
         isinstance(wanted, str) or wanted == length
         for wanted, length in zip(shape, array.shape, strict=True)

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
+from irl_cvx.mdp.alignment import is_labelled
 from irl_cvx.mdp.arrays import Floats, Indices, Mask
 from irl_cvx.mdp.grid import Grid
-from irl_cvx.plot.inputs import NOISE, denoised, reach, shaped
+from irl_cvx.plot.inputs import NOISE, axis_labels, denoised, reach, shaped
 from irl_cvx.plot.style import ACCENT, DIVERGING, INK, canvas, legend
 
 if TYPE_CHECKING:
@@ -50,12 +51,19 @@ def reward_map(
     if not isinstance(grid, Grid):
         raise InputError(f"grid must be a Grid, not {grid!r}. Without one, use weight_bars.")
     n_states = int(grid.cells.max()) + 1
-    values = denoised(shaped(reward, "reward", n_states))
+    # A grid knows its states by number only, so other labels cannot be placed and get a warning.
+    states = (
+        axis_labels("state", range(n_states))
+        if any(map(is_labelled, (reward, expert, policy)))
+        else None
+    )
+    actions = axis_labels("action", None, expert, policy, axis=-1)
+    values = denoised(shaped(reward, "reward", n_states, by=[states]))
     n_actions: int | str = len(grid.moves) or "A"
     tables = {}
     for name, table in (("expert", expert), ("policy", policy)):
         if table is not None:
-            tables[name] = shaped(table, name, n_states, n_actions)
+            tables[name] = shaped(table, name, n_states, n_actions, by=[states, actions])
             n_actions = tables[name].shape[1]
 
     ax = canvas(ax, (5.6, float(np.clip(4 * grid.shape[0] / grid.shape[1] + 0.9, 2.4, 5.6))))

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from irl_cvx.mdp.arrays import Floats, Seed, require_count
+from irl_cvx.mdp.arrays import Floats, Seed
 from irl_cvx.mdp.continuous import Box, Step
 from irl_cvx.mdp.policies import complete_policy
+from irl_cvx.mdp.simulation import by_run, require_room_to_finish, require_runs
 from irl_cvx.worlds.world import World
 
 PUSHES = ("push left", "no push", "push right")
@@ -38,19 +39,21 @@ class ContinuousWorld(World):
         -------
         list of ndarray, each of shape (length, d)
         """
-        require_count("n", n)
-        require_count("horizon", horizon)
+        require_runs(n, horizon)
         mdp, box, random = self.mdp, self.box, np.random.default_rng(seed)
-        probabilities = mdp.spread(complete_policy(mdp, policy))
-        points = np.empty((n, horizon, len(box.shape)))
-        points[:, 0] = box.centres[random.choice(mdp.n_states, size=n, p=mdp.start)]
-        points[:, 0] += random.uniform(-0.5, 0.5, points[:, 0].shape) * box.widths
-        running, lengths = np.arange(n), np.ones(n, dtype=np.intp)
+        probabilities = complete_policy(mdp, policy)
+        table = mdp.spread(probabilities)
+        points = box.centres[random.choice(mdp.n_states, size=n, p=mdp.start)]
+        points += random.uniform(-0.5, 0.5, points.shape) * box.widths
+        records, runs = [points], [np.arange(n)]
         for time in range(1, horizon):
-            cells = box.cell(points[running, time - 1])
+            cells = box.cell(points)
             goes_on = ~mdp.is_terminal[cells]
-            running = running[goes_on]
-            actions = random.multinomial(1, probabilities[cells[goes_on]]).argmax(axis=1)
-            points[running, time] = self.step(points[running, time - 1], actions, random)
-            lengths[running] += 1
-        return [run[:length] for run, length in zip(points, lengths, strict=True)]
+            if not goes_on.any():
+                break
+            require_room_to_finish(mdp, probabilities, cells, time, n, horizon)
+            actions = random.multinomial(1, table[cells[goes_on]]).argmax(axis=1)
+            points = self.step(points[goes_on], actions, random)
+            records.append(points)
+            runs.append(runs[-1][goes_on])
+        return by_run(records, runs)

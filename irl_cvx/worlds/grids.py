@@ -11,6 +11,7 @@ from irl_cvx.mdp.arrays import Floats, Indices, Seed, require_count, require_num
 from irl_cvx.mdp.basis import block_features
 from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.grid import Grid
+from irl_cvx.mdp.limits import TRANSITION_BYTES, require_room, room_for
 from irl_cvx.mdp.process import MDP
 from irl_cvx.worlds.world import LinearWorld, World
 
@@ -60,12 +61,20 @@ def gridworld(
     columns = rows if columns is None else columns
     require_count("rows", rows)
     require_count("columns", columns)
+    chances = _move_chances(slip, slip_to)
+    size, limit = (
+        int(rows) * int(columns) * int(np.count_nonzero(chances)),
+        room_for(TRANSITION_BYTES),
+    )
+    require_room(
+        f"A grid of {rows:,} x {columns:,}", size, "transitions", limit, "Use fewer cells."
+    )
     cells = np.arange(rows * columns).reshape(rows, columns)
     is_open = ~np.isin(cells, _states(cells, walls, "walls"))
     n_states = int(is_open.sum())
     cells = np.where(is_open, np.cumsum(is_open).reshape(cells.shape) - 1, -1)
 
-    rewards = {(0, columns - 1): 1.0} if rewards is None else rewards
+    rewards = {(0, columns - 1): 1.0} if rewards is None else dict(rewards)
     reward = np.zeros(n_states)
     reward[_states(cells, rewards, "rewards")] = list(rewards.values())
     shares = None
@@ -73,7 +82,7 @@ def gridworld(
         firsts = _states(cells, start, "start")
         shares = np.bincount(firsts, minlength=n_states) / max(len(firsts), 1)
 
-    chances, targets = _move_chances(slip, slip_to), _targets(cells)
+    targets = _targets(cells)
     action, move = np.nonzero(chances)
     pair = 4 * np.arange(n_states)[:, None] + action
     transitions = sp.csr_array(

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.mdp.arrays import Seed, require_count
+from irl_cvx.mdp.limits import TRANSITION_BYTES, require_room, room_for
 from irl_cvx.mdp.process import MDP
 from irl_cvx.worlds.world import World
 
@@ -29,13 +30,20 @@ def random_mdp(
     require_count("n_states", n_states)
     require_count("n_actions", n_actions)
     random = np.random.default_rng(seed)
-    n_pairs = n_states * n_actions
+    width = n_states if successors is None else successors
+    require_count("successors", width)
+    n_pairs = int(n_states) * int(n_actions)
+    require_room(
+        f"{n_states:,} states and {n_actions:,} actions with {width:,} successors each",
+        n_pairs * int(width),
+        "transitions",
+        room_for(TRANSITION_BYTES),
+        "Use fewer states, or fewer successors.",
+    )
     if successors is None:
         targets = np.tile(np.arange(n_states), (n_pairs, 1))
     else:
-        require_count("successors", successors)
         targets = random.integers(n_states, size=(n_pairs, successors))
-    width = targets.shape[1]
     chances = random.dirichlet(np.ones(width), size=n_pairs)
     transitions = sp.coo_array(
         (chances.ravel(), (np.repeat(np.arange(n_pairs), width), targets.ravel())),

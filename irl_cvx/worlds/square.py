@@ -3,10 +3,10 @@
 import numpy as np
 import scipy.sparse as sp
 
-from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices, Sparse, require_count
 from irl_cvx.mdp.basis import gaussian_features
 from irl_cvx.mdp.continuous import Box
+from irl_cvx.mdp.limits import require_room
 from irl_cvx.mdp.process import MDP
 from irl_cvx.worlds.continuous import ContinuousWorld
 from irl_cvx.worlds.grids import ACTIONS, MOVES
@@ -34,8 +34,8 @@ def continuous_square(
     discount : float
     """
     require_count("cells", cells)
-    if cells > _MOST_CELLS:
-        raise InputError(f"cells must be at most {_MOST_CELLS}: the transitions grow as cells^4.")
+    remedy = f"Use at most {_MOST_CELLS}: the transitions grow as cells^4."
+    require_room("The square", cells, "cells a side", _MOST_CELLS, remedy)
     box = Box([0, 0], [1, 1], cells)
     mdp = MDP(
         [sp.kron(_along_axis(cells, x), _along_axis(cells, y), "csr") for x, y in _STEPS],
@@ -44,6 +44,7 @@ def continuous_square(
         action_labels=ACTIONS,
         grid=box.grid(MOVES),
     )
+    mdp.box = box
     in_corner = np.clip(np.arange(1, cells + 1) - 4 * cells / 5, 0, 1)
     features = gaussian_features(box.centres, Box([0, 0], [1, 1], gaussians))
     return ContinuousWorld(mdp, np.kron(in_corner, in_corner), features, box=box, step=_walk)
