@@ -15,6 +15,7 @@ from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.gym import make_environment
 from irl_cvx.mdp.limits import require_room
 from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.wrappers import warn_of_wrappers, wrappers_of
 
 Step: TypeAlias = Callable[[Floats, Indices, np.random.Generator], Any]
 
@@ -209,7 +210,9 @@ class _Environment:
         env = make_environment(env)
         self._env = getattr(env, "unwrapped", env)
         name = type(self._env).__name__
-        if not hasattr(getattr(env, "action_space", None), "n"):
+        if not hasattr(getattr(self._env, "action_space", None), "n"):
+            wrappers = ", ".join(wrappers_of(env))
+            name += f", without its wrappers ({wrappers})," * bool(wrappers)
             raise InputError(f"{name} has no discrete actions. Give a step function instead.")
         self.n_actions = int(self._env.action_space.n)
         seen, state = self._env.reset()[0], getattr(self._env, "state", None)
@@ -220,6 +223,7 @@ class _Environment:
             )
         if np.shape(state) != (n_axes,):
             raise InputError(f"{name} has states of shape {np.shape(state)}, the box ({n_axes},).")
+        warn_of_wrappers(env)
 
     def first_points(self, random: np.random.Generator) -> Floats:
         self._env.reset(seed=int(random.integers(2**31)))

@@ -17,7 +17,8 @@ from irl_cvx.mdp.arrays import Floats, Indices, Mask, as_floats, first
 from irl_cvx.mdp.features import as_features
 from irl_cvx.mdp.graph import steps_from
 from irl_cvx.mdp.process import MDP
-from irl_cvx.mdp.trajectories import Trajectories, read_trajectories
+from irl_cvx.mdp.recordings import read_trajectories
+from irl_cvx.mdp.trajectories import Trajectories
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,19 +58,29 @@ class Expert:
         return expert
 
     @classmethod
-    def from_trajectories(cls, mdp: MDP, trajectories: Any) -> Expert:
+    def from_trajectories(
+        cls, mdp: MDP, trajectories: Any, *, infer_actions: bool = False
+    ) -> Expert:
         """An expert who was watched.
 
         Parameters
         ----------
         mdp : MDP
         trajectories : list or DataFrame
-            Trajectories of any lengths, each a sequence of ``(state, action)`` or of states.
-            Integers are indices, and text is labels. Close an episode that ended with the state
-            arrived at, as ``(state, -1)``. A DataFrame holds labels in the columns
-            ``trajectory`` and ``state``, and optionally ``action`` and ``step``.
+            Trajectories of any lengths. Each is an object with ``obs``, ``acts`` and optionally
+            ``terminal``, or a sequence of states, ``(state, action)``, ``(state, action,
+            next_state)``, or ``(state, action, next_state, reward, done)``, where ``terminated,
+            truncated`` may stand for ``done``. Integers are indices, text and tuples are labels,
+            and points are put in the cells of an MDP from `discretize`. Close a run of pairs with
+            the state arrived at, as ``(state, -1)``. A DataFrame holds labels in the columns
+            ``trajectory`` and ``state``, and optionally ``action``, ``step``, ``next_state``,
+            ``done`` or ``terminated``, and ``truncated``.
+        infer_actions : bool
+            Whether to fill in each missing action that is the only one able to make its move.
         """
-        steps = read_trajectories(mdp, trajectories).checked(mdp)
+        steps = read_trajectories(mdp, trajectories)
+        if infer_actions:
+            steps = steps.with_inferred_actions(mdp)
         pairs = mdp.pair_index(steps.states, steps.actions)
         counts = np.bincount(pairs[pairs >= 0], minlength=mdp.n_pairs).astype(float)
         return cls(mdp, "trajectories", counts, steps)

@@ -1,14 +1,16 @@
 """Reading the transition table of a Gymnasium environment."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.mdp.arrays import Floats, Indices, require_count, warn
 from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.transitions import Outcomes
+from irl_cvx.mdp.wrappers import warn_of_wrappers, wrappers_of
 
 _MOVES = {
     "FrozenLakeEnv": ((0, -1), (1, 0), (0, 1), (-1, 0)),
@@ -24,6 +26,7 @@ class GymTable:
     reward: Floats
     start: Floats | None
     terminal: Indices
+    labels: tuple[range | None, range | None]
     grid: Grid | None
 
 
@@ -43,24 +46,54 @@ def make_environment(env: Any) -> Any:
         raise InputError(f"Gymnasium cannot make {env!r}: {error}") from error
 
 
-def read_gym_table(env: Any) -> GymTable:
-    env = make_environment(env)
-    core = getattr(env, "unwrapped", env)
-    if not hasattr(core, "P"):
+def discrete_space(env: Any, name: str, who: str) -> range:
+    """The members of one of an environment's spaces, which `who` needs to be discrete."""
+    space = getattr(env, name, None)
+    size, shape = getattr(space, "n", None), getattr(space, "shape", None)
+    if shape or not isinstance(size, int | np.integer):
+        wrappers = ", ".join(wrappers_of(env))
         raise InputError(
-            f"{type(core).__name__} has no transition table (env.unwrapped.P). Use "
-            "irl_cvx.Simulator for discrete states, or irl_cvx.discretize for continuous ones."
+            f"{who} needs a discrete {name}, not {space!r}. For continuous states, use "
+            "irl_cvx.discretize." + f" The environment is wrapped in {wrappers}." * bool(wrappers)
         )
-    entries = [
-        (state, action, *outcome)
-        for state, by_action in core.P.items()
-        for action, outcomes in by_action.items()
-        for outcome in outcomes
-    ]
-    columns = np.array(entries, dtype=float).T
-    state, action, next_state = columns[[0, 1, 3]].astype(np.intp)
-    probability, reward, terminated = columns[2], columns[4], columns[5] != 0
-    n_states, n_actions = int(core.observation_space.n), int(core.action_space.n)
+    require_count(f"{name}.n", size)
+    start = int(getattr(space, "start", 0))
+    return range(start, start + int(size))
+
+
+def warn_of_omissions(env: Any) -> None:
+    """Warn of what the environment does that its table does not say."""
+    warn_of_wrappers(env)
+    core = getattr(env, "unwrapped", env)
+    if getattr(core, "fickle_passenger", False) and getattr(core, "fickle_probability", 1):
+        warn(
+            "With fickle_passenger the destination can change during a ride, which the table "
+            "leaves out, and so does this MDP. Record the steps and use estimate_mdp instead."
+        )
+
+
+def read_gym_table(env: Any) -> GymTable:
+    core = getattr(env, "unwrapped", env)
+    name = _table_name(core)
+    states = discrete_space(core, "observation_space", "A transition table")
+    actions = discrete_space(core, "action_space", "A transition table")
+    try:
+        entries = [
+            (state, action, *outcome)
+            for state, by_action in _items(getattr(core, name), states)
+            for action, outcomes in _items(by_action, actions)
+            for outcome in outcomes
+        ]
+        *moves, probability, reward, ends = np.array(entries, dtype=float).T[[0, 1, 3, 2, 4, 5]]
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(
+            f"env.unwrapped.{name}[state][action] must list (probability, next state, reward, "
+            "terminated), with states and actions as integers."
+        ) from error
+    state, action, next_state = np.array(moves, dtype=np.intp)
+    state_labels, (state, next_state) = _from_zero(np.array([state, next_state]), states, "state")
+    action_labels, action = _from_zero(action, actions, "action")
+    n_states, n_actions, terminated = len(states), len(actions), ends != 0
     expected = np.zeros((n_states, n_actions))
     np.add.at(expected, (state, action), probability * reward)
 
@@ -74,7 +107,67 @@ def read_gym_table(env: Any) -> GymTable:
         expected,
         start,
         np.setdiff1d(next_state[possible & terminated], acted_in),
+        (state_labels, action_labels),
         _grid(core, n_states),
+    )
+
+
+def _table_name(core: Any) -> str:
+    """The attribute that holds the table: P, or else the only one that is built like it."""
+    if hasattr(core, "P") and getattr(core.P, "ndim", None) != 3:
+        return "P"
+    members: dict[str, Any] = {**vars(type(core)), **getattr(core, "__dict__", {})}
+    members |= {"P": core.P} if hasattr(core, "P") else {}
+    tables = [name for name, member in members.items() if _lists_outcomes(member)]
+    if len(tables) == 1:
+        return tables[0]
+    who = type(core).__name__
+    if tables:
+        raise InputError(f"{who} has several tables: {', '.join(tables)}. Name the right one P.")
+    n_states = getattr(getattr(core, "observation_space", None), "n", None)
+    arrays = [
+        f"env.unwrapped.{name}"
+        for name, member in members.items()
+        if isinstance(member, np.ndarray) and member.ndim == 3 and member.shape.count(n_states) > 1
+    ]
+    if arrays:
+        raise InputError(
+            f"{who} has arrays ({', '.join(arrays)}) and no transition table that says when "
+            "episodes end. Use MDP(array, discount, action_axis=..., start=..., terminal=...)."
+        )
+    raise InputError(
+        f"{who} has no transition table (env.unwrapped.P). If it keeps its probabilities in "
+        "another form, pass those to MDP. Otherwise use irl_cvx.Simulator for discrete states, or "
+        "irl_cvx.discretize for continuous ones."
+    )
+
+
+def _lists_outcomes(member: Any) -> bool:
+    """Whether its first entry, three levels down, is (probability, next state, reward, done)."""
+    for _ in range(3):
+        if not isinstance(member, Mapping | list | tuple):
+            return False
+        member = next(filter(_is_filled, (entry for _, entry in _items(member, range(0)))), None)
+    is_outcome = isinstance(member, list | tuple) and len(member) == 4
+    return is_outcome and isinstance(member[3], bool | np.bool_)
+
+
+def _is_filled(entry: Any) -> bool:
+    return isinstance(entry, Mapping | list | tuple) and len(entry) > 0
+
+
+def _items(level: Any, space: range) -> Any:
+    return level.items() if hasattr(level, "items") else enumerate(level, space.start)
+
+
+def _from_zero(members: Indices, space: range, what: str) -> tuple[range | None, Any]:
+    """The labels, if any are needed, and the members of a space as indices."""
+    for start in (space.start, 0):  # some tables count from 0, whatever their space says
+        if start <= members.min() and members.max() < start + len(space):
+            return (space if start else None), members - start
+    raise InputError(
+        f"The table has {what}s from {members.min()} to {members.max()}, but the space has "
+        f"{len(space)} of them and starts at {space.start}."
     )
 
 

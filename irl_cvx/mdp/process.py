@@ -28,7 +28,7 @@ from irl_cvx.mdp.arrays import (
 )
 from irl_cvx.mdp.bands import Bands
 from irl_cvx.mdp.grid import Grid
-from irl_cvx.mdp.gym import read_gym_table
+from irl_cvx.mdp.gym import make_environment, read_gym_table, warn_of_omissions
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.limits import require_room, room_for
 from irl_cvx.mdp.rewards import read_reward
@@ -149,11 +149,16 @@ class MDP:
         """Build an MDP from a Gymnasium environment that has a transition table, or from its id.
 
         The start distribution is the environment's. A state that is only ever entered as an
-        episode ends is terminal.
+        episode ends is terminal. If a space does not start at 0, its members are the labels. A
+        warning names any wrapper or option that the table leaves out.
         """
+        env = make_environment(env)
         table = read_gym_table(env)
+        warn_of_omissions(env)
         mdp = cls.__new__(cls)
-        mdp._assemble(table.outcomes, discount, table.start, table.terminal, None, None, table.grid)
+        mdp._assemble(
+            table.outcomes, discount, table.start, table.terminal, *table.labels, table.grid
+        )
         return mdp
 
     def _assemble(
@@ -262,7 +267,14 @@ class MDP:
         """The row of each (state, action) of indices, or -1 where the action is unavailable."""
         states, actions = np.asarray(states, np.intp), np.asarray(actions, np.intp)
         keys = self.pair_state * self.n_actions + self.pair_action
-        rows = np.searchsorted(keys, states * self.n_actions + actions).clip(max=self.n_pairs - 1)
+        if states.size >= self.n_states * self.n_actions:  # a table is then faster than a search
+            table = np.zeros(self.n_states * self.n_actions, np.intp)
+            table[keys] = np.arange(self.n_pairs)
+            rows = table.take(states * self.n_actions + actions, mode="clip")
+        else:
+            rows = np.searchsorted(keys, states * self.n_actions + actions).clip(
+                max=self.n_pairs - 1
+            )
         return np.where(
             (self.pair_state[rows] == states) & (self.pair_action[rows] == actions), rows, -1
         )

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Indices, Seed, require_count
-from irl_cvx.mdp.gym import make_environment
+from irl_cvx.mdp.arrays import Indices, Seed
+from irl_cvx.mdp.gym import discrete_space, make_environment
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.limits import require_room
 from irl_cvx.mdp.policies import read_policy
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.simulation import require_runs, require_steps
+from irl_cvx.mdp.wrappers import wrappers_of
 
 _MOST_PAIRS = 50_000_000
 _STEPS_PER_FORECAST = 500_000
@@ -49,8 +50,10 @@ class Simulator(MDP):
         action_labels: Iterable[Hashable] | None = None,
     ) -> None:
         self.env = make_environment(env)
-        self.n_states, self._first_state = _discrete(self.env, "observation_space")
-        self.n_actions, self._first_action = _discrete(self.env, "action_space")
+        states = discrete_space(self.env, "observation_space", "A Simulator")
+        actions = discrete_space(self.env, "action_space", "A Simulator")
+        self.n_states, self._first_state = len(states), states.start
+        self.n_actions, self._first_action = len(actions), actions.start
         what = f"A policy on {self.n_states:,} states of {self.n_actions:,} actions"
         require_room(what, self.n_states * self.n_actions, "pairs", _MOST_PAIRS, "Merge states.")
         self.state_labels = Labels("state", self.n_states, state_labels)
@@ -80,9 +83,16 @@ class Simulator(MDP):
         return self._state(observation), bool(has_ended), bool(is_cut_off)
 
     def _state(self, observation: Any) -> int:
-        state = int(observation) - self._first_state
+        try:
+            state = int(observation) - self._first_state
+        except (TypeError, ValueError):
+            state = -1
         if not 0 <= state < self.n_states:
-            raise InputError(f"The environment gave {observation}, outside its observation_space.")
+            wrappers = ", ".join(wrappers_of(self.env))
+            raise InputError(
+                f"The environment gave {observation}, outside its observation_space."
+                + f" It is wrapped in {wrappers}, which must declare its space." * bool(wrappers)
+            )
         return state
 
     def simulate(
@@ -116,16 +126,3 @@ class Simulator(MDP):
                 steps.append((state, -1))
             trajectories.append(np.array(steps[:horizon], dtype=np.intp))
         return trajectories
-
-
-def _discrete(env: Any, name: str) -> tuple[int, int]:
-    """The size of one of an environment's spaces, and its first member."""
-    space = getattr(env, name, None)
-    size, shape = getattr(space, "n", None), getattr(space, "shape", None)
-    if shape or not isinstance(size, int | np.integer):
-        raise InputError(
-            f"A Simulator needs a discrete {name}, not {space!r}. For continuous states, use "
-            "irl_cvx.discretize."
-        )
-    require_count(f"{name}.n", size)
-    return int(size), int(getattr(space, "start", 0))

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, as_indices, first
+from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, as_floats, entry_rows, first, warn
 from irl_cvx.mdp.features import Features
-from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.policies import unusable_action
 from irl_cvx.mdp.process import MDP
+
+Moves: TypeAlias = tuple[Indices, Indices, Indices]
+"""States, their pairs or -1, and the states that follow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,9 @@ class Trajectories:
     @property
     def is_last(self) -> Mask:
         """Whether each step closes its trajectory."""
-        return np.append(self.times[1:] == 0, True)
+        is_last = np.zeros(len(self.states), dtype=bool)
+        is_last[np.cumsum(self.lengths) - 1] = True
+        return is_last
 
     def take(self, chosen: Any) -> Trajectories:
         """The trajectories with these indices, which may repeat."""
@@ -70,7 +74,8 @@ class Trajectories:
             if ((pairs < 0) & ~self.is_last).any() or (pairs < 0).all():
                 raise InputError(
                     "Features of actions need trajectories with actions, but some steps have "
-                    "none. Record the actions, or use features of states."
+                    "none. Record the actions, pass infer_actions=True to from_trajectories if the "
+                    "moves tell them, or use features of states."
                 )
             taken = pairs >= 0
             return np.asarray(
@@ -78,17 +83,76 @@ class Trajectories:
             )
         visits = np.bincount(self.states, weights, mdp.n_states)
         if mdp.has_table:  # a last action that surely ends the episode implies where it arrives
-            closing = np.flatnonzero(self.is_last & (pairs >= 0) & ~self._arrivals(mdp, pairs))
+            closing = np.flatnonzero(self.is_last & (pairs >= 0))
             closing = closing[np.diff(mdp.continuing.indptr)[pairs[closing]] == 0]
+            came_on = _chances(mdp, mdp.continuing, self._moves(mdp, closing - 1)) > 0
+            is_first = self.times[closing] == 0
+            closing = closing[is_first | (pairs[closing - 1] < 0) | came_on]
             visits = visits + mdp.discount * weights[closing] @ mdp.ending[pairs[closing]]
         return np.asarray(visits @ features.matrix)
 
-    def _arrivals(self, mdp: MDP, pairs: Indices) -> Mask:
-        """The steps that can only have been reached by ending the episode."""
-        arrivals = np.zeros(len(pairs), dtype=bool)
-        moves = np.flatnonzero(~self.is_last & (pairs >= 0))
-        arrivals[moves + 1] = _entries(mdp.continuing, pairs[moves], self.states[moves + 1]) == 0
-        return arrivals
+    def _moves(self, mdp: MDP, steps: Indices) -> Moves:
+        """The moves from these steps to the next. Step -1 is the last, and leads to the first."""
+        states = self.states[steps]
+        return states, mdp.pair_index(states, self.actions[steps]), self.states[steps + 1]
+
+    def closed(
+        self, mdp: MDP, following: Indices, done: Mask | None = None, truncated: Mask | None = None
+    ) -> Trajectories:
+        """Use what each step recorded of its outcome: close each run with the state arrived at.
+
+        `following` is each step's next state, or -1. `done` marks the step that ended the
+        episode, and `truncated` the one at which it was cut off.
+        """
+        is_last, last = self.is_last, np.cumsum(self.lengths) - 1
+        breaks = ~is_last & (following != -1) & (following != np.roll(self.states, -1))
+        if breaks.any():
+            step = first(breaks)
+            raise InputError(
+                f"{self._describe(step)} has a next state that is not the state of the step after "
+                "it. Check the order of the steps, or start a new trajectory there."
+            )
+        only_arrives = is_last & (
+            (self.actions < 0) & (following < 0) | mdp.is_terminal.take(self.states, mode="clip")
+        )
+        may_stop = is_last | np.roll(only_arrives, -1)
+        for flags in (done, truncated):
+            if flags is not None and (flags & ~may_stop).any():
+                raise InputError(
+                    f"{self._describe(first(flags & ~may_stop))} is marked as the last of its "
+                    "episode, but the trajectory goes on. Start a new trajectory there."
+                )
+        ended = None
+        if done is not None:
+            ended = np.logical_or.reduceat(done, self.starts)
+        elif truncated is not None:
+            ended = ~np.logical_or.reduceat(truncated, self.starts)
+        grows = (following[last] != -1) & ~only_arrives[last]
+        states = np.insert(self.states, last[grows] + 1, following[last[grows]])
+        actions = np.insert(self.actions, last[grows] + 1, -1)
+        return Trajectories(self.lengths + grows, states, actions, ended)
+
+    def with_inferred_actions(self, mdp: MDP) -> Trajectories:
+        """Fill in each missing action that is the only one able to make its move."""
+        steps = np.flatnonzero(~self.is_last & (self.actions < 0))
+        moves = mdp.continuing + mdp.ending
+        pairs = entry_rows(moves)
+        keys, entry, n_makers = np.unique(
+            mdp.pair_state[pairs] * mdp.n_states + moves.indices,
+            return_index=True,
+            return_counts=True,
+        )
+        move = np.searchsorted(keys, self.states[steps] * mdp.n_states + self.states[steps + 1])
+        is_told = n_makers[move] == 1
+        if not is_told.all():
+            warn(
+                f"{np.sum(~is_told):,} of {len(steps):,} moves can be made by several actions, so "
+                f"theirs stay unknown, and the others may be an unfair sample. The first is at "
+                f"{self._describe(steps[first(~is_told)]).lower()}."
+            )
+        actions = self.actions.copy()
+        actions[steps[is_told]] = mdp.pair_action[pairs[entry[move[is_told]]]]
+        return replace(self, actions=actions)
 
     def checked(self, mdp: MDP, describe: Callable[[int], str] | None = None) -> Trajectories:
         """Raise `InputError` at the first impossible step; drop actions after an episode's end.
@@ -99,8 +163,10 @@ class Trajectories:
         outside = (self.states < 0) | (self.states >= mdp.n_states)
         if outside.any():
             step = first(outside)
+            state = self.states[step]
+            hint = " Integers are indices: give labels as text." * (state in mdp.state_labels)
             raise InputError(
-                f"{where(step)} has state {self.states[step]}, outside 0 to {mdp.n_states - 1}."
+                f"{where(step)} has state {state}, outside 0 to {mdp.n_states - 1}.{hint}"
             )
         actions = np.where(mdp.is_terminal[self.states], -1, self.actions)
         pairs = mdp.pair_index(self.states, actions)
@@ -110,60 +176,61 @@ class Trajectories:
             problem = unusable_action(mdp, self.states[step], actions[step])
             raise InputError(f"{where(step)} takes {problem}.")
         if mdp.has_table:
-            self._require_possible_moves(mdp, pairs, where)
-            actions[self._arrivals(mdp, pairs)] = -1
+            actions[self._arrivals(mdp, pairs, where)] = -1
         checked = Trajectories(self.lengths, self.states, actions, self.ended)
         return replace(checked, ended=checked.endings(mdp))
 
     def endings(self, mdp: MDP) -> Mask:
-        """Whether each trajectory ended: as recorded, or else as its last steps show."""
+        """Whether each trajectory ended: as recorded, unless the MDP says otherwise.
+
+        A time limit is often recorded as an end. Where the MDP cannot end, it is a cut-off.
+        """
         last = np.cumsum(self.lengths) - 1
         state, action = self.states[last], self.actions[last]
-        came_by = mdp.pair_index(self.states[last - 1], self.actions[last - 1])
-        is_arrival = (action < 0) & (self.lengths > 1) & (came_by >= 0)
+        arrival = self._moves(mdp, last - 1)
+        arrives = (action < 0) & (self.lengths > 1)
+        by_known_action = arrives & (arrival[1] >= 0)
         if not mdp.has_table:
-            return is_arrival if self.ended is None else self.ended
+            return by_known_action if self.ended is None else self.ended
         pair = mdp.pair_index(state, action)
-        surely = mdp.is_terminal[state] | (pair >= 0) & (np.diff(mdp.continuing.indptr)[pair] == 0)
-        can_end, can_go_on = (
-            is_arrival & (_entries(moves, came_by.clip(0), state) > 0)
+        will_end, will_go_on = (
+            (pair >= 0) & (np.diff(moves.indptr)[pair] > 0)
             for moves in (mdp.ending, mdp.continuing)
         )
-        if self.ended is None:
-            return np.asarray(surely | can_end)
-        return np.asarray(surely | self.ended | can_end & ~can_go_on)
-
-    def _require_possible_moves(
-        self, mdp: MDP, pairs: Indices, where: Callable[[int], str]
-    ) -> None:
-        is_last = self.is_last
-        moves = np.flatnonzero(~is_last)
-        pair, state, following = pairs[moves], self.states[moves], self.states[moves + 1]
-        chances = []
-        for matrix in (mdp.continuing, mdp.ending):
-            chance = _entries(matrix, pair.clip(0), following)
-            if (pair < 0).any():
-                by_any_action = mdp.by_state(np.ones(mdp.n_pairs)) @ matrix
-                chance = np.where(pair < 0, _entries(by_any_action, state, following), chance)
-            chances.append(chance)
-        goes_on, ends = chances[0] > 0, chances[1] > 0
-        broken = ~goes_on & ~(ends & is_last[moves + 1])
-        if not broken.any():
-            return
-        move = first(broken)
-        origin = (
-            mdp.describe_pair(pair[move])
-            if pair[move] >= 0
-            else mdp.state_labels.describe(state[move])
+        can_end, can_go_on = (
+            arrives & (_chances(mdp, moves, arrival) > 0) for moves in (mdp.ending, mdp.continuing)
         )
-        target = mdp.state_labels.describe(following[move])
-        if ends[move]:
+        surely = mdp.is_terminal[state] | will_end & ~will_go_on | can_end & ~can_go_on
+        if self.ended is None:
+            return np.asarray(surely | can_end & by_known_action)
+        return np.asarray(surely | self.ended & (can_end | will_end))
+
+    def _arrivals(self, mdp: MDP, pairs: Indices, where: Callable[[int], str]) -> Indices:
+        """The steps that an action reached by ending the episode. Impossible moves are refused."""
+        is_last = self.is_last
+        goes_on = _chances(mdp, mdp.continuing, (self.states[:-1], pairs[:-1], self.states[1:])) > 0
+        stops = np.flatnonzero(~goes_on & ~is_last[:-1])
+        ends = (
+            _chances(mdp, mdp.ending, (self.states[stops], pairs[stops], self.states[stops + 1]))
+            > 0
+        )
+        broken = ~(ends & is_last[stops + 1])
+        if not broken.any():
+            return np.asarray(stops[pairs[stops] >= 0] + 1)
+        step, states = int(stops[first(broken)]), mdp.state_labels
+        origin = (
+            mdp.describe_pair(pairs[step])
+            if pairs[step] >= 0
+            else states.describe(self.states[step])
+        )
+        target = states.describe(self.states[step + 1])
+        if ends[first(broken)]:
             raise InputError(
-                f"{where(int(moves[move]))} ends the episode, going from {origin} to {target}, "
+                f"{where(step)} ends the episode, going from {origin} to {target}, "
                 "but the trajectory goes on. Start a new trajectory there."
             )
         raise InputError(
-            f"{where(int(moves[move]))} goes from {origin} to {target}, which the MDP makes "
+            f"{where(step)} goes from {origin} to {target}, which the MDP makes "
             "impossible. Check the order of the steps, or add that transition."
         )
 
@@ -172,84 +239,28 @@ class Trajectories:
         return f"Trajectory {trajectory}, step {step - self.starts[trajectory]}"
 
 
+def _chances(mdp: MDP, matrix: Sparse, moves: Moves) -> Floats:
+    """Each move's entry in `matrix`; summed over the state's actions where the pair is -1."""
+    states, pairs, following = moves
+    chances = _entries(matrix, pairs.clip(0), following)
+    unknown = np.flatnonzero(pairs < 0)
+    chances[unknown] = 0
+    unknown = unknown[~mdp.is_terminal[states[unknown]]]
+    if len(unknown):
+        by_any_action = mdp.by_state(np.ones(mdp.n_pairs)) @ matrix
+        by_any_action.sort_indices()
+        chances[unknown] = _entries(by_any_action, states[unknown], following[unknown])
+    return chances
+
+
 def _entries(matrix: Sparse, rows: Indices, columns: Indices) -> Floats:
     return np.asarray(matrix[rows, columns]).ravel() if len(rows) else np.zeros(0)
 
 
-def read_trajectories(mdp: MDP, trajectories: Any) -> Trajectories:
-    """Read a list of trajectories or a DataFrame, unchecked."""
-    if isinstance(trajectories, Trajectories):
-        return trajectories
-    if hasattr(trajectories, "columns"):
-        return _from_frame(mdp, trajectories)
-    if not np.iterable(trajectories) or isinstance(trajectories, str):
-        raise InputError("trajectories must be a list or a DataFrame. For a file, use read_expert.")
-    tables = [_steps(mdp, steps, number) for number, steps in enumerate(trajectories)]
-    if not tables:
-        raise InputError("There are no trajectories.")
-    steps = np.concatenate(tables)
-    return Trajectories(np.array([len(table) for table in tables]), steps[:, 0], steps[:, 1])
-
-
-def _steps(mdp: MDP, steps: Any, number: int) -> Indices:
-    """One trajectory as rows of (state, action)."""
-    what = f"Trajectory {number}"
-    if not np.iterable(steps) or isinstance(steps, str):
-        raise InputError(f"{what} is not a sequence of steps. Wrap a single trajectory in a list.")
-    if not isinstance(steps, np.ndarray):
-        steps = list(steps)
-        if len(steps) > 1 and np.ndim(steps[0]) == 1 and np.size(steps[-1]) == 1:
-            steps[-1] = (np.ravel(steps[-1])[0], -1)  # a closing state without an action
-        steps = np.array(steps, dtype=object)
-    if not len(steps):
-        raise InputError(f"{what} is empty.")
-    if steps.shape[1:] not in ((), (1,), (2,)):
-        raise InputError(f"{what} must hold (state, action) pairs or states, not {steps.shape}.")
-    table = steps.reshape(len(steps), -1)
-    actions = table[:, 1] if table.shape[1] == 2 else np.full(len(table), -1)
-    return np.column_stack(
-        [_indices(mdp.state_labels, table[:, 0], what), _indices(mdp.action_labels, actions, what)]
-    )
-
-
-def _indices(labels: Labels, column: Any, what: str) -> Indices:
-    """Integers are indices and text is labels; None and -1 stand for no entry."""
-    given = (column != None) & (column != -1)  # noqa: E711 (an elementwise comparison)
-    indices = np.full(len(column), -1)
-    is_text = given.any() and isinstance(column[first(given)], str)
-    indices[given] = labels.positions(column[given]) if is_text else as_indices(column[given], what)
-    return indices
-
-
-def _from_frame(mdp: MDP, frame: Any) -> Trajectories:
-    for name in ("trajectory", "state"):
-        if name not in frame.columns:
-            raise InputError(
-                f"The DataFrame has no column {name!r}. It needs trajectory and state, and may "
-                "have action and step."
-            )
-    keys = ["trajectory", "step"] if "step" in frame.columns else ["trajectory"]
-    blank = frame[[*keys, "state"]].isna().any(axis=1)
-    if blank.any():
-        raise InputError(f"Row {blank.idxmax()} lacks its trajectory, step or state.")
-    if not len(frame):
-        raise InputError("There are no trajectories.")
-    owner = frame["trajectory"].factorize()[0]
-    order = np.argsort(owner, kind="stable")
-    if "step" in keys:
-        step = as_indices(frame["step"], "The column 'step'")
-        order = np.lexsort((step, owner))
-        strides = np.diff(step[order])
-        broken = (np.diff(owner[order]) == 0) & (strides != 1)
-        if broken.any():
-            row = frame.index[order[first(broken) + 1]]
-            fault = "skips" if strides[first(broken)] else "repeats"
-            raise InputError(f"Row {row} {fault} a step of its trajectory. Steps count up by one.")
-    actions = np.full(len(frame), -1)
-    if "action" in frame.columns:
-        given = np.array(frame["action"].notna())
-        if -1 not in mdp.action_labels:
-            given &= ~np.asarray(frame["action"].isin([-1]))
-        actions[given] = mdp.action_labels.positions(frame["action"][given])
-    states = mdp.state_labels.positions(frame["state"])
-    return Trajectories(np.bincount(owner), states[order], actions[order])
+def as_flags(values: Any, what: str) -> Mask:
+    """Truth values, which may be written 0 and 1."""
+    numbers = as_floats(values, what)
+    broken = (numbers != 0) & (numbers != 1)
+    if broken.any():
+        raise InputError(f"{what} must be True or False, not {numbers.flat[first(broken)]:g}.")
+    return np.asarray(numbers == 1)

@@ -8,6 +8,7 @@ from irl_cvx.mdp.arrays import Floats
 from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.gym import make_environment, read_gym_table
 from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.wrappers import warn_of_wrappers
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,4 +52,6 @@ class LinearWorld(World):
 def from_gymnasium(env: Any, discount: float) -> World:
     """A Gymnasium environment that has a transition table, with its expected reward per pair."""
     env = make_environment(env)
-    return World(MDP.from_gymnasium(env, discount), read_gym_table(env).reward)
+    mdp = MDP.from_gymnasium(env, discount)
+    warn_of_wrappers(env, rewards=True)
+    return World(mdp, read_gym_table(env).reward)

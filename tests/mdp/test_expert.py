@@ -137,7 +137,7 @@ def test_a_trajectory_cannot_outlive_its_episode():
         (Expert.from_trajectories, [[0, 4]], "step 1 has state 4"),
         (Expert.from_trajectories, [[(0, 0)]], "step 0 takes action 'L' in state 'w'"),
         (Expert.from_trajectories, [[(0, 2)]], "actions run from 0 to 1"),
-        (Expert.from_trajectories, [[(0, 1, 1)]], "pairs or states"),
+        (Expert.from_trajectories, [[(0, 1, 1, 0)]], "4 entries each"),
         (Expert.from_trajectories, [[(0, 1), (1, 1, 2)]], "Trajectory 0"),
         (Expert.from_trajectories, [[0], []], "Trajectory 1 is empty"),
         (Expert.from_trajectories, [0, 1], "Wrap a single trajectory"),

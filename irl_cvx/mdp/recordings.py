@@ -1,0 +1,226 @@
+"""Turning the forms in which people record trajectories into `Trajectories`."""
+
+from contextlib import suppress
+from itertools import chain
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from irl_cvx.errors import InputError
+from irl_cvx.mdp.arrays import Indices, as_floats, first, objects, warn
+from irl_cvx.mdp.frames import read_frame
+from irl_cvx.mdp.labels import Labels
+from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.trajectories import Trajectories, as_flags
+
+_FORMS = (
+    "states, (state, action) pairs, (state, action, next state), (state, action, next state, "
+    "reward, done), or those five with terminated and truncated for done"
+)
+
+
+def read_trajectories(mdp: MDP, trajectories: Any) -> Trajectories:
+    """Read any of the forms that `Expert.from_trajectories` documents, and check them."""
+    if isinstance(trajectories, Trajectories):
+        return trajectories.checked(mdp)
+    if hasattr(trajectories, "columns"):
+        return read_frame(mdp, trajectories)
+    runs = [trajectories] if hasattr(trajectories, "obs") else trajectories
+    if not np.iterable(runs) or isinstance(runs, str):
+        raise InputError("trajectories must be a list or a DataFrame. For a file, use read_expert.")
+    runs = list(runs)
+    if not runs:
+        raise InputError("There are no trajectories.")
+    if all(hasattr(run, "obs") and hasattr(run, "acts") for run in runs):
+        return _from_objects(mdp, runs).checked(mdp)
+    lengths, steps = _joined(runs)
+    if mdp.state_labels.has_tuples and steps.dtype == object:
+        by_index = _as_index_pairs(mdp, lengths, steps)
+        if by_index is not None:
+            return by_index
+    return _from_columns(mdp, lengths, _columns(mdp, lengths, steps)).checked(mdp)
+
+
+def _joined(runs: list[Any], *, may_be_empty: bool = False) -> tuple[Indices, Any]:
+    """The runs' lengths, and their steps end to end: a table of numbers, or a vector of objects."""
+    if not set(map(type, runs)) <= {list, tuple}:
+        runs = [_as_sequence(run, number) for number, run in enumerate(runs)]
+    lengths = np.fromiter(map(len, runs), np.intp)
+    if not (may_be_empty or lengths.all()):
+        raise InputError(f"Trajectory {first(lengths == 0)} is empty.")
+    if all(isinstance(run, np.ndarray) and run.dtype.kind in "biuf" for run in runs):
+        with suppress(ValueError):  # their steps differ in shape
+            return lengths, np.concatenate(runs)
+    return lengths, objects(chain.from_iterable(runs))
+
+
+def _as_sequence(run: Any, number: int) -> Any:
+    if type(run) is np.ndarray and run.ndim:
+        return run
+    if hasattr(run, "columns"):
+        raise InputError(
+            f"Trajectory {number} is a DataFrame. Join them into one, with a column 'trajectory'."
+        )
+    if not np.iterable(run) or isinstance(run, str | dict):
+        raise InputError(
+            f"Trajectory {number} is not a sequence of steps. Wrap a single trajectory in a list."
+        )
+    return np.asarray(run) if hasattr(run, "__array__") else list(run)
+
+
+def _as_index_pairs(mdp: MDP, lengths: Indices, steps: Any) -> Trajectories | None:
+    """Where states are labelled by tuples: the steps as indices, if they are possible as such."""
+    is_label = mdp.state_labels.find(steps) >= 0
+    if not is_label.any():
+        return None
+    try:
+        columns = _split(lengths, [step if _is_sequence(step) else (step,) for step in steps])
+        if any(isinstance(entry, str) or _is_sequence(entry) for entry in chain(*columns)):
+            return None
+        by_index = _from_columns(mdp, lengths, columns).checked(mdp)
+    except InputError:
+        return None
+    example = steps[first(is_label)]
+    warn(
+        f"Steps such as {example} are read as the indices of a state and an action, but that is "
+        f"also a state's label. For the state, write ({example}, None). For indices, pass arrays."
+    )
+    return by_index
+
+
+def _is_sequence(step: Any) -> bool:
+    return isinstance(step, tuple | list) or getattr(step, "ndim", 0) > 0
+
+
+def _columns(mdp: MDP, lengths: Indices, steps: Any) -> list[Any]:
+    """The steps' states, then their actions, and so on."""
+    n_axes = len(mdp.box.shape) if mdp.box else 0
+    if steps.dtype != object:
+        if steps.ndim == 1 or (steps.shape[1:] == (n_axes,) and (steps % 1).any()):
+            return [steps]
+        return list(steps.T) if steps.ndim == 2 else _split(lengths, list(steps))
+    is_state = mdp.state_labels.find(steps) >= 0 if mdp.state_labels.has_tuples else None
+    if is_state is None and n_axes > 1:
+        heads = [step[0] if _is_sequence(step) and len(step) else None for step in steps]
+        if any(_is_sequence(head) or (isinstance(head, Real) and head % 1) for head in heads):
+            is_state = np.array([not _is_sequence(head) for head in heads])  # a bare point
+    if is_state is not None:
+        steps = [(step,) if bare else step for step, bare in zip(steps, is_state, strict=True)]
+    if not set(map(type, steps)) <= {list, tuple}:
+        steps = [step if _is_sequence(step) else (step,) for step in steps]
+    return _split(lengths, steps)
+
+
+def _split(lengths: Indices, steps: Any) -> list[Any]:
+    """Columns from rows. A state may stand alone among pairs, as the one that closes a run does."""
+    widths = np.fromiter(map(len, steps), np.intp)
+    width = int(widths.max())
+    broken = (widths == 0) | ((widths != width) & (width > 2))
+    if broken.any():
+        step = first(broken)
+        raise InputError(
+            f"Trajectory {_owners(lengths)[step]} has a step of {widths[step]} entries, where the "
+            f"longest has {width}. Steps must all be alike: {_FORMS}."
+        )
+    table = np.full((len(widths), width), None)
+    table[np.arange(width) < widths[:, None]] = objects(chain.from_iterable(steps))
+    return list(table.T)
+
+
+def _from_columns(mdp: MDP, lengths: Indices, columns: list[Any]) -> Trajectories:
+    if len(columns) not in (1, 2, 3, 5, 6):
+        raise InputError(
+            f"The steps have {len(columns)} entries each. They must be {_FORMS}. For continuous "
+            "points, Box.cell gives the states."
+        )
+    states = _states(mdp, columns[0], lengths)
+    actions = np.full(len(states), -1)
+    if len(columns) > 1:
+        actions = _indices(mdp.action_labels, columns[1], lengths)
+    steps = Trajectories(lengths, states, actions)
+    if len(columns) <= 2:
+        return steps
+    flags = [as_flags(column, "The steps' done") for column in columns[4:]]
+    try:
+        return steps.closed(mdp, _states(mdp, columns[2], lengths), *flags)
+    except InputError as error:
+        if flags and (lengths > 1).any():
+            with suppress(InputError):  # the order of a replay buffer, with the reward third
+                return steps.closed(mdp, _states(mdp, columns[3], lengths), *flags)
+        raise InputError(f"{error} The third entry of a step is read as its next state.") from error
+
+
+def _from_objects(mdp: MDP, runs: list[Any]) -> Trajectories:
+    """Objects with `obs` and `acts`, and optionally `terminal`."""
+    lengths, seen = _joined([run.obs for run in runs])
+    n_actions, taken = _joined([run.acts for run in runs], may_be_empty=True)
+    broken = (n_actions != lengths) & (n_actions != lengths - 1)
+    if broken.any():
+        run = first(broken)
+        raise InputError(
+            f"Trajectory {run} has {lengths[run]} obs and {n_actions[run]} acts. It needs one "
+            "more of the first, or equally many."
+        )
+    acts = np.ones(len(seen), dtype=bool)
+    acts[np.cumsum(lengths)[n_actions < lengths] - 1] = False
+    actions = np.full(len(seen), -1)
+    actions[acts] = _indices(mdp.action_labels, taken, n_actions)
+    flags = [getattr(run, "terminal", None) for run in runs]
+    ended = None if any(flag is None for flag in flags) else as_flags(flags, "terminal")
+    return Trajectories(lengths, _states(mdp, seen, lengths), actions, ended)
+
+
+def _states(mdp: MDP, column: Any, lengths: Indices) -> Indices:
+    """Indices from states, or from continuous points if the MDP was cut from a box."""
+    if mdp.box:
+        with suppress(InputError):  # labels, or a mixture that `_indices` will describe
+            points = as_floats(column.tolist() if column.dtype == object else column, "points")
+            points = points.reshape(len(points), -1)
+            if points.shape[1] > 1 or (points % 1).any():
+                return np.asarray(mdp.box.cell(points))
+    return _indices(mdp.state_labels, column, lengths)
+
+
+def _indices(labels: Labels, column: Any, lengths: Indices) -> Indices:
+    """Integers are indices, except in a run that has labels. None and -1 stand for no entry."""
+    column = column[:, 0] if column.shape[1:] == (1,) else column
+    column = objects(map(tuple, column.tolist())) if column.ndim > 1 else column
+    if column.dtype.kind in "biu":
+        return np.asarray(column, np.intp)
+    is_label = np.zeros(len(column), dtype=bool)
+    kinds = set(map(type, column)) if column.dtype == object else set()
+    if named := {kind for kind in kinds if not issubclass(kind, Real | np.bool_ | type(None))}:
+        column = objects(_unwrapped(entry) for entry in column) if np.ndarray in named else column
+        is_named = np.array([not isinstance(entry, Real | np.bool_ | None) for entry in column])
+        is_given = np.not_equal(column, np.array(None)) & (column != -1)
+        is_label = is_given & (np.bincount(_owners(lengths), is_named) > 0)[_owners(lengths)]
+    numbers = np.nan_to_num(np.where(is_label, -1, column).astype(float), nan=-1)
+    broken = (numbers % 1 != 0) | (np.abs(numbers) > 2**53)
+    hint = " For continuous points, Box.cell gives the states." if labels.kind == "state" else ""
+    if broken.any():
+        step = first(broken)
+        raise InputError(
+            f"Trajectory {_owners(lengths)[step]} has the {labels.kind} {numbers[step]:g}, but "
+            f"indices are whole numbers.{hint}"
+        )
+    indices: Indices = numbers.astype(np.intp)
+    try:
+        indices[is_label] = labels.positions(column[is_label])
+    except InputError as error:
+        step = np.flatnonzero(is_label)[first(labels.find(column[is_label]) < 0)]
+        hint = hint if _is_sequence(column[step]) and not labels.has_tuples else ""
+        raise InputError(f"Trajectory {_owners(lengths)[step]}: {error}{hint}") from error
+    return indices
+
+
+def _unwrapped(entry: Any) -> Any:
+    """An array as the number or the tuple that it holds."""
+    if not isinstance(entry, np.ndarray):
+        return entry
+    return entry.item() if entry.size == 1 else tuple(entry.tolist())
+
+
+def _owners(lengths: Indices) -> Indices:
+    """The trajectory of each step."""
+    return np.repeat(np.arange(len(lengths)), lengths)
