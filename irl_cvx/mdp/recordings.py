@@ -175,7 +175,8 @@ def _states(mdp: MDP, column: Any, lengths: Indices) -> Indices:
     """Indices from states, or from continuous points if the MDP was cut from a box."""
     if mdp.box:
         with suppress(InputError):  # labels, or a mixture that `_indices` will describe
-            points = as_floats(column.tolist() if column.dtype == object else column, "points")
+            given = list(map(_unwrapped, column)) if column.dtype == object else column
+            points = as_floats(given, "points")
             points = points.reshape(len(points), -1)
             if points.shape[1] > 1 or (points % 1).any():
                 return np.asarray(mdp.box.cell(points))

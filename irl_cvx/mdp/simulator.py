@@ -19,7 +19,7 @@ from irl_cvx.mdp.simulation import require_runs, require_steps
 from irl_cvx.mdp.wrappers import wrappers_of
 
 _MOST_PAIRS = 50_000_000
-_STEPS_PER_FORECAST = 500_000
+_STEPS_PER_FORECAST = 100_000
 
 
 class Simulator(MDP):

@@ -1,11 +1,16 @@
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import pytest
+from gymnasium import wrappers
 from numpy.testing import assert_allclose, assert_array_equal
 
-from irl_cvx.errors import InputError
+from irl_cvx.errors import InputError, IRLWarning
+from irl_cvx.mdp.continuous import Box, discretize
 from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.simulator import Simulator
 from irl_cvx.worlds import from_gymnasium
 
 NAMES = ["FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4"]
@@ -63,3 +68,92 @@ def test_a_state_reward_tells_the_goal_from_the_holes():
 def test_environments_without_a_table(name, message):
     with pytest.raises(InputError, match=message):
         MDP.from_gymnasium(name, 0.9)
+
+
+def lake():
+    return gymnasium.make("FrozenLake-v1", is_slippery=False)
+
+
+class Windy(gymnasium.Wrapper):
+    def step(self, action):
+        return self.env.step(0)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: wrappers.TransformObservation(env, lambda s: 15 - s, env.observation_space),
+        lambda env: wrappers.TransformAction(env, lambda a: 3 - a, env.action_space),
+        Windy,
+    ],
+)
+def test_a_wrapper_that_the_table_leaves_out_is_named(wrap):
+    env = wrap(lake())
+    with pytest.warns(IRLWarning, match=f"wrapped in {type(env).__name__}, which"):
+        MDP.from_gymnasium(wrappers.RecordEpisodeStatistics(env), 0.9)
+
+
+def test_a_wrapper_of_rewards_matters_only_to_a_world():
+    env = wrappers.TransformReward(lake(), lambda reward: reward - 1)
+    assert MDP.from_gymnasium(env, 0.9).n_states == 16
+    with pytest.warns(IRLWarning, match="TransformReward, which may change its rewards"):
+        from_gymnasium(env, 0.9)
+
+
+def test_wrappers_are_named_by_discretize_and_simulator():
+    box = Box([-1.2, -0.07], [0.6, 0.07], 2)
+    car = wrappers.NormalizeObservation(gymnasium.make("MountainCar-v0"))
+    with pytest.warns(IRLWarning, match="NormalizeObservation"):
+        discretize(car, box, 0.9, samples=1)
+    throttle = wrappers.DiscretizeAction(gymnasium.make("MountainCarContinuous-v0"), 3)
+    with pytest.raises(InputError, match="DiscretizeAction"):
+        discretize(throttle, box, 0.9)
+    with pytest.raises(InputError, match="FlattenObservation"):
+        Simulator(wrappers.FlattenObservation(lake()), 0.9)
+    with pytest.raises(InputError, match="TransformObservation"):
+        Simulator(wrappers.TransformObservation(lake(), lambda s: (s, s), None), 0.9).reset()
+
+
+def test_the_fickle_passenger_is_named():
+    with pytest.warns(IRLWarning, match="fickle_passenger"):
+        MDP.from_gymnasium(gymnasium.make("Taxi-v4", fickle_passenger=True), 0.9)
+
+
+@pytest.mark.parametrize("start", [0, 1, -3])
+@pytest.mark.parametrize("name", ["P", "transitions"])
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_tables_in_other_forms(start, name, as_lists):
+    def level(entries):
+        return list(entries) if as_lists else dict(enumerate(entries, start))
+
+    original = lake().unwrapped.P
+    table = level(
+        level([(p, to + start, r, done) for p, to, r, done in row] for row in rows.values())
+        for rows in original.values()
+    )
+    env = SimpleNamespace(
+        observation_space=gymnasium.spaces.Discrete(16, start=start),
+        action_space=gymnasium.spaces.Discrete(4, start=start),
+        **{name: table},
+    )
+    world = from_gymnasium(env, 0.9)
+    assert_allclose(world.mdp.plan(world.reward).values, value_iteration(original, 0.9))
+    assert (world.mdp.state_labels[0], world.mdp.action_labels[3]) == (start, start + 3)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"tx_mat": np.full((2, 1, 2), 0.5)}, r"env\.unwrapped\.tx_mat"),
+        ({"P": np.full((2, 1, 2), 0.5)}, r"Use MDP\(array"),
+        ({"P": [[[(1.0, 0)]]]}, "must list"),
+        ({"P": [[[(1.0, 2, 0, False)]]]}, "states from 0 to 2"),
+    ],
+)
+def test_tables_that_cannot_be_read_are_named(members, message):
+    spaces = gymnasium.spaces
+    env = SimpleNamespace(
+        observation_space=spaces.Discrete(2), action_space=spaces.Discrete(1), **members
+    )
+    with pytest.raises(InputError, match=message):
+        MDP.from_gymnasium(env, 0.9)

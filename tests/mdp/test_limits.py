@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import irl_cvx as irl
+from irl_cvx import worlds
+from tests.mdp.examples import corridor
+
+UP = np.zeros(25, dtype=int)
+
+
+@pytest.mark.parametrize(
+    ("request_", "size"),
+    [
+        (lambda: worlds.gridworld(10**6), "16,000,000,000,000 transitions"),
+        (lambda: worlds.gridworld(np.int64(10**10)), "1,600,000,000,000,000,000,000 transitions"),
+        (lambda: worlds.block_gridworld(10**6), "transitions"),
+        (lambda: worlds.random_mdp(500_000, 4), "1,000,000,000,000 transitions"),
+        (lambda: worlds.random_mdp(5, 4, successors=10**12), "transitions"),
+        (lambda: worlds.gridworld().mdp.simulate(UP, 1, 10**12), "1,000,000,000,000 steps"),
+        (lambda: worlds.gridworld().mdp.simulate(UP, 10**6, 10**6), "1,000,000,000,000 steps"),
+        (lambda: worlds.gridworld().mdp.simulate(UP, 10**12, 1), "1,000,000,000,000 runs"),
+        (lambda: corridor().simulate([1, 0, 1, -1], 1000, 10**12), "steps"),
+        (lambda: worlds.continuous_square(5).rollout(UP, 1, 10**12), "1,000,000,000,000 steps"),
+        (
+            lambda: irl.MDP.from_pairs([0], [0], sp.eye_array(1, 10**12, format="coo"), 0.9),
+            "states",
+        ),
+        (lambda: irl.MDP.from_pairs([0], [10**13], [[1]], 0.9).available, "entries"),
+    ],
+)
+def test_what_cannot_be_held_is_refused_with_its_size(request_, size):
+    with pytest.raises(irl.InputError, match=f"{size}, and the limit is"):
+        request_()
+
+
+def test_a_huge_horizon_is_harmless_where_episodes_end():
+    mdp = irl.MDP.from_pairs([0], [0], [[0.999]], 0.9, ending=[[0.001]])
+    runs = mdp.simulate([0], 10, 10**12, seed=0)
+    assert max(map(len, runs)) > 1000
+    assert all(run[-1, 1] == -1 for run in runs)
+    car = worlds.mountain_car(cells=30, samples=5)
+    push_along = np.where(car.box.centres[:, 1] > 0, 2, 0)
+    assert all(run[-1, 0] > 0.4 for run in car.rollout(push_along, 3, 10**12, seed=0))
