@@ -110,9 +110,11 @@ def _without_labels(mdp: MDP, policy: Any) -> Any:
     holds_labels |= tuple in kinds and bool((actions.find(entries) >= 0).any())
     if len(entries) != mdp.n_states:  # the caller reports the length
         return np.zeros(len(entries)) if holds_labels else policy
-    known = np.not_equal(entries, np.array(None)) & ~mdp.is_terminal
+    if not (holds_labels or type(None) in kinds):
+        return policy
+    known = np.array([entry is not None for entry in entries]) & ~mdp.is_terminal
     if not holds_labels:
-        return np.where(known, entries, -1) if type(None) in kinds else policy
+        return np.where(known, entries, -1)
     if -1 not in actions:
         known &= entries != -1
     indices = np.full(len(entries), -1)

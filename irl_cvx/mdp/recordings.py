@@ -192,7 +192,7 @@ def _indices(labels: Labels, column: Any, lengths: Indices) -> Indices:
     is_label = np.zeros(len(column), dtype=bool)
     kinds = set(map(type, column)) if column.dtype == object else set()
     if named := {kind for kind in kinds if not issubclass(kind, Real | np.bool_ | type(None))}:
-        column = objects(_unwrapped(entry) for entry in column) if np.ndarray in named else column
+        column = column if named <= {str, tuple} else objects(map(_unwrapped, column))
         is_named = np.array([not isinstance(entry, Real | np.bool_ | None) for entry in column])
         is_given = np.not_equal(column, np.array(None)) & (column != -1)
         is_label = is_given & (np.bincount(_owners(lengths), is_named) > 0)[_owners(lengths)]
@@ -216,10 +216,11 @@ def _indices(labels: Labels, column: Any, lengths: Indices) -> Indices:
 
 
 def _unwrapped(entry: Any) -> Any:
-    """An array as the number or the tuple that it holds."""
-    if not isinstance(entry, np.ndarray):
+    """An array, tensor or list as the scalar or the tuple that it holds."""
+    entry = entry.tolist() if hasattr(entry, "tolist") else entry
+    if not isinstance(entry, list):
         return entry
-    return entry.item() if entry.size == 1 else tuple(entry.tolist())
+    return entry[0] if len(entry) == 1 else tuple(entry)
 
 
 def _owners(lengths: Indices) -> Indices:

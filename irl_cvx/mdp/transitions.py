@@ -284,10 +284,10 @@ def _without_labels(terminal: Any, states: Labels) -> Any:
     """Terminal states as a mask or as indices. Integers are indices; text and tuples, labels."""
     if is_labelled(terminal) and terminal.ndim == 1:
         if terminal.dtype.kind == "b":
-            return aligned(terminal.astype(bool), "terminal", states, fill=False)
+            return aligned(terminal.fillna(False).astype(bool), "terminal", states, fill=False)
         if len(terminal) == len(states) > 2 and terminal.isin([0, 1]).all():
             warn("terminal is read as a list of states. For a mask, pass terminal.astype(bool).")
-    if isinstance(terminal, tuple) and states.has_tuples and terminal in states:
+    if isinstance(terminal, tuple) and states.has_tuples and states.find([terminal])[0] >= 0:
         if not all(isinstance(part, int) for part in terminal):
             return states.position(terminal)
         warn(f"terminal={terminal} is read as indices. For the label, pass [{terminal}].")

@@ -85,6 +85,11 @@ def test_a_policy_of_action_labels_may_leave_states_out(mdp):
     )
 
 
+def test_a_list_of_rows_is_still_a_table_of_probabilities(mdp):
+    for rows in (list(TABLE), [tuple(row) for row in TABLE]):
+        assert_allclose(irl.Expert.from_policy(mdp, rows).policy, TABLE)
+
+
 def test_frames_of_transitions_go_by_their_labels(mdp):
     states = pd.Index(list(mdp.state_labels))
     frames = [pd.DataFrame(P[:, a], states, states).iloc[SHUFFLE, ::-1] for a in range(2)]

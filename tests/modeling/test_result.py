@@ -57,7 +57,9 @@ def test_a_binding_decisions_dual_is_the_price_of_its_row():
 
 def test_labels_stay_text():
     transitions, actions = textbook.random_problem(0, n_states=3)
-    mdp = irl.MDP(transitions, 0.9, state_labels=["<b>", "$x$", "\x1b[2J"], action_labels="abc")
+    mdp = irl.MDP(
+        transitions, 0.9, action_axis=1, state_labels=["<b>", "$x$", "\x1b[2J"], action_labels="abc"
+    )
     model = irl.Model(mdp, actions, "actions")
     result = model.solve(MarginL1(0.1))
     for shown in (result, model.explain(MarginL1(0.1))):
