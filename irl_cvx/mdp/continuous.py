@@ -13,7 +13,9 @@ from irl_cvx.mdp.arrays import Floats, Indices, Seed, as_floats, as_indices, fir
 from irl_cvx.mdp.estimation import estimate_mdp
 from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.gym import make_environment
+from irl_cvx.mdp.limits import require_room
 from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.wrappers import warn_of_wrappers, wrappers_of
 
 Step: TypeAlias = Callable[[Floats, Indices, np.random.Generator], Any]
 
@@ -61,10 +63,7 @@ class Box:
             )
         self.shape: tuple[int, ...] = tuple(counts.tolist())
         self.n_cells = math.prod(self.shape)
-        if self.n_cells > _MOST_CELLS:
-            raise InputError(
-                f"The box has {self.n_cells:,} cells, and the limit is {_MOST_CELLS:,}. Use fewer."
-            )
+        require_room("The box", self.n_cells, "cells", _MOST_CELLS, "Use fewer.")
         self.widths: Floats = (self.high - self.low) / counts
 
     def __repr__(self) -> str:
@@ -145,11 +144,9 @@ def discretize(
     if n_actions is None:
         raise InputError("A step function does not tell how many actions it has: pass n_actions.")
     require_count("n_actions", n_actions)
-    if box.n_cells * n_actions * samples > _MOST_STEPS:
-        raise InputError(
-            f"{box.n_cells:,} cells, {n_actions} actions and {samples:,} samples take more than "
-            f"{_MOST_STEPS:,} steps. Use fewer cells or samples."
-        )
+    what = f"{box.n_cells:,} cells, {n_actions} actions and {samples:,} samples"
+    n_steps = box.n_cells * int(n_actions) * int(samples)
+    require_room(what, n_steps, "steps", _MOST_STEPS, "Use fewer cells or samples.")
 
     points, noise = _spread_points(box, samples, random), random.integers(2**63)
     moves = [
@@ -161,7 +158,7 @@ def discretize(
     if start is not None:
         firsts = np.ravel(box.cell(start))
         shares = np.bincount(firsts, minlength=box.n_cells) / max(len(firsts), 1)
-    return estimate_mdp(
+    mdp = estimate_mdp(
         np.tile(np.repeat(np.arange(box.n_cells), samples), n_actions),
         np.repeat(np.arange(n_actions), len(points)),
         targets,
@@ -173,6 +170,8 @@ def discretize(
         action_labels=action_labels,
         grid=box.grid(),
     )
+    mdp.box = box
+    return mdp
 
 
 def _spread_points(box: Box, samples: int, random: np.random.Generator) -> Floats:
@@ -211,7 +210,9 @@ class _Environment:
         env = make_environment(env)
         self._env = getattr(env, "unwrapped", env)
         name = type(self._env).__name__
-        if not hasattr(getattr(env, "action_space", None), "n"):
+        if not hasattr(getattr(self._env, "action_space", None), "n"):
+            wrappers = ", ".join(wrappers_of(env))
+            name += f", without its wrappers ({wrappers})," * bool(wrappers)
             raise InputError(f"{name} has no discrete actions. Give a step function instead.")
         self.n_actions = int(self._env.action_space.n)
         seen, state = self._env.reset()[0], getattr(self._env, "state", None)
@@ -222,6 +223,7 @@ class _Environment:
             )
         if np.shape(state) != (n_axes,):
             raise InputError(f"{name} has states of shape {np.shape(state)}, the box ({n_axes},).")
+        warn_of_wrappers(env)
 
     def first_points(self, random: np.random.Generator) -> Floats:
         self._env.reset(seed=int(random.integers(2**31)))

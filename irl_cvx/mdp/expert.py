@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -11,11 +12,13 @@ from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp import policies
+from irl_cvx.mdp.alignment import aligned, is_labelled
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, as_floats, first
 from irl_cvx.mdp.features import as_features
 from irl_cvx.mdp.graph import steps_from
 from irl_cvx.mdp.process import MDP
-from irl_cvx.mdp.trajectories import Trajectories, read_trajectories
+from irl_cvx.mdp.recordings import read_trajectories
+from irl_cvx.mdp.trajectories import Trajectories
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +37,7 @@ class Expert:
     kind: Literal["policy", "trajectories", "counts", "feature expectations"]
     counts: Floats
     trajectories: Trajectories | None = None
-    _mu: Floats | None = None
+    _mu: Any = None  # a Series stays one, until features give its labels an order
 
     @classmethod
     def from_policy(cls, mdp: MDP, policy: ArrayLike) -> Expert:
@@ -55,19 +58,29 @@ class Expert:
         return expert
 
     @classmethod
-    def from_trajectories(cls, mdp: MDP, trajectories: Any) -> Expert:
+    def from_trajectories(
+        cls, mdp: MDP, trajectories: Any, *, infer_actions: bool = False
+    ) -> Expert:
         """An expert who was watched.
 
         Parameters
         ----------
         mdp : MDP
         trajectories : list or DataFrame
-            Trajectories of any lengths, each a sequence of ``(state, action)`` or of states.
-            Integers are indices, and text is labels. Close an episode that ended with the state
-            arrived at, as ``(state, -1)``. A DataFrame holds labels in the columns
-            ``trajectory`` and ``state``, and optionally ``action`` and ``step``.
+            Trajectories of any lengths. Each is an object with ``obs``, ``acts`` and optionally
+            ``terminal``, or a sequence of states, ``(state, action)``, ``(state, action,
+            next_state)``, or ``(state, action, next_state, reward, done)``, where ``terminated,
+            truncated`` may stand for ``done``. Integers are indices, text and tuples are labels,
+            and points are put in the cells of an MDP from `discretize`. Close a run of pairs with
+            the state arrived at, as ``(state, -1)``. A DataFrame holds labels in the columns
+            ``trajectory`` and ``state``, and optionally ``action``, ``step``, ``next_state``,
+            ``done`` or ``terminated``, and ``truncated``.
+        infer_actions : bool
+            Whether to fill in each missing action that is the only one able to make its move.
         """
-        steps = read_trajectories(mdp, trajectories).checked(mdp)
+        steps = read_trajectories(mdp, trajectories)
+        if infer_actions:
+            steps = steps.with_inferred_actions(mdp)
         pairs = mdp.pair_index(steps.states, steps.actions)
         counts = np.bincount(pairs[pairs >= 0], minlength=mdp.n_pairs).astype(float)
         return cls(mdp, "trajectories", counts, steps)
@@ -75,6 +88,7 @@ class Expert:
     @classmethod
     def from_counts(cls, mdp: MDP, counts: ArrayLike) -> Expert:
         """An expert known by how often each action was chosen in each state, of shape (S, A)."""
+        counts = aligned(counts, "counts", mdp.state_labels, mdp.action_labels, fill=0.0)
         table = as_floats(counts, "counts")
         if table.shape != (mdp.n_states, mdp.n_actions):
             raise InputError(
@@ -91,7 +105,8 @@ class Expert:
         expectations = as_floats(mu, "mu")
         if expectations.ndim != 1 or not np.isfinite(expectations).all():
             raise InputError("mu must be a vector of finite numbers, one per feature.")
-        return cls(mdp, "feature expectations", np.zeros(mdp.n_pairs), None, expectations)
+        kept = copy.deepcopy(mu) if is_labelled(mu) else expectations
+        return cls(mdp, "feature expectations", np.zeros(mdp.n_pairs), None, kept)
 
     def __repr__(self) -> str:
         seen = f"actions in {self.observed.sum():,} of {np.sum(~self.mdp.is_terminal):,} states"
@@ -181,7 +196,7 @@ class Expert:
                     f"The expert has {len(self._mu)} feature expectations, but there are "
                     f"{basis.n_features} features."
                 )
-            return self._mu.copy()
+            return basis.read_vector(self._mu, "mu")
         if self.trajectories is not None:
             return self.trajectories.feature_expectations(basis)
         if not self.is_complete:
