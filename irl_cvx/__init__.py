@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from irl_cvx import released as released
 from irl_cvx.errors import (
     CollinearFeaturesWarning,
     ConvergenceWarning,
@@ -15,7 +16,7 @@ from irl_cvx.errors import (
     SolverError,
     UnboundedError,
 )
-from irl_cvx.mdp.expert import Expert
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.planning import Plan

@@ -15,7 +15,7 @@ import numpy as np
 
 from irl_cvx import worlds
 from irl_cvx.errors import InputError, IRLError, IRLWarning, SolverError
-from irl_cvx.mdp.expert import Expert
+from irl_cvx.evidence import Expert
 from irl_cvx.modeling import solvers
 from irl_cvx.modeling.batches import portable
 from irl_cvx.modeling.loop import Loop, Session

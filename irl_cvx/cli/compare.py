@@ -7,7 +7,6 @@ import typer
 
 from irl_cvx import InputError, SolverError, get_objective
 from irl_cvx.cli import inputs
-from irl_cvx.evidence.defaults import default_objective
 from irl_cvx.modeling.display import printable
 
 _RUNS = "How each run is made and judged"
@@ -82,7 +81,7 @@ def compare(
         model = inputs.load_model(transitions, expert, discount, columns=columns, **given, **saved)
         problems = [Problem(transitions.stem, model)]
         if not objectives:
-            name, parameters, _ = default_objective(model.expert)
+            name, parameters, _ = model.expert.default()
             objectives = {name: get_objective(name, **parameters)}
         _require_inputs_safe(output, (transitions, expert, Path(features)))
 

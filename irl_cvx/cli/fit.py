@@ -13,7 +13,6 @@ import typer
 
 from irl_cvx import InputError, Model, Result, get_objective
 from irl_cvx.cli import inputs
-from irl_cvx.evidence.defaults import default_objective
 from irl_cvx.tables import write_table
 from irl_cvx.tables.files import replacing
 
@@ -65,7 +64,7 @@ def fit(
         sheet=sheet,
     )
     if goal is None and parameters:
-        name, defaults, _ = default_objective(model.expert)
+        name, defaults, _ = model.expert.default()
         goal = get_objective(name, **defaults | parameters)
     with redirect_stdout(sys.stderr):  # SCS prints warnings, which would spoil the JSON
         result = model.solve(goal, solver=solver, time_limit=time_limit)

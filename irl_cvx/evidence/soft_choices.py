@@ -42,7 +42,7 @@ class SoftChoices(LogLikelihood):
         return uniform, counting
 
     def describe(self, outcome: int) -> str:
-        return self.mdp.describe_pair(outcome)
+        return str(self.mdp.describe_pair(outcome))
 
     def finite_region(self) -> tuple[Sparse, Sparse, Floats] | None:
         """At a discount of 1, every action must lose more than the choice among them pays."""

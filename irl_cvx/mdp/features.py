@@ -21,8 +21,8 @@ from irl_cvx.mdp.arrays import (
     first,
     scale_rows,
 )
+from irl_cvx.mdp.dynamics import Dynamics
 from irl_cvx.mdp.labels import Labels
-from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.rewards import mean_over_next_states
 
 
@@ -31,7 +31,7 @@ class Features:
 
     Parameters
     ----------
-    mdp : MDP
+    mdp : Dynamics
     matrix : array_like or sparse matrix, shape (S, k) or (n_pairs, k)
     on_states : bool
         Whether the rows are states, or else the MDP's pairs.
@@ -47,13 +47,14 @@ class Features:
 
     def __init__(
         self,
-        mdp: MDP,
+        mdp: Any,
         matrix: Any,
         *,
         on_states: bool = True,
         names: Iterable[Hashable] | None = None,
     ) -> None:
-        self.mdp, self.on_states = mdp, on_states
+        self.mdp: Any = mdp
+        self.on_states = on_states
         if is_labelled(matrix):
             matrix = _in_order(mdp, matrix, "features") if on_states else _by_pair(mdp, matrix)
         self.matrix = as_sparse(matrix, "features")
@@ -141,7 +142,7 @@ class Features:
         return np.asarray(occupancy @ self.per_pair + start @ self.per_terminal)
 
 
-def as_features(mdp: MDP, features: Any) -> Features:
+def as_features(mdp: Dynamics, features: Any) -> Features:
     """Read any of the forms that `Model` documents."""
     if isinstance(features, Features):
         return _rebound(mdp, features)
@@ -158,7 +159,7 @@ def as_features(mdp: MDP, features: Any) -> Features:
     return Features(mdp, _pair_rows(mdp, table, "features"), on_states=False)
 
 
-def _free(mdp: MDP, kind: str) -> Features:
+def _free(mdp: Dynamics, kind: str) -> Features:
     if kind not in ("states", "actions"):
         raise InputError(
             f"features must be 'states', 'actions', an array or a mapping, not {kind!r}. "
@@ -170,7 +171,7 @@ def _free(mdp: MDP, kind: str) -> Features:
     return features
 
 
-def _rebound(mdp: MDP, features: Features) -> Features:
+def _rebound(mdp: Dynamics, features: Features) -> Features:
     """The same features on another MDP with the same states, and all or some of the pairs."""
     source = features.mdp
     if source is mdp:
@@ -194,7 +195,7 @@ def _rebound(mdp: MDP, features: Features) -> Features:
     return rebound
 
 
-def _named(mdp: MDP, features: Any) -> Features:
+def _named(mdp: Dynamics, features: Any) -> Features:
     if "state" in getattr(features, "columns", ()):
         raise InputError(
             "Every column of a DataFrame is a feature, but this one has a column 'state'. Pass "
@@ -220,7 +221,7 @@ def _named(mdp: MDP, features: Any) -> Features:
     return named
 
 
-def _column(mdp: MDP, name: Hashable, column: Any) -> tuple[Sparse, bool]:
+def _column(mdp: Dynamics, name: Hashable, column: Any) -> tuple[Sparse, bool]:
     """One named feature as a column, and whether its rows are states."""
     what = f"Feature {name!r}"
     if callable(column):
@@ -236,21 +237,21 @@ def _column(mdp: MDP, name: Hashable, column: Any) -> tuple[Sparse, bool]:
     return sp.csr_array(_pair_rows(mdp, values[..., None], what)), False
 
 
-def _in_order(mdp: MDP, values: Any, what: str, columns: Labels | None = None) -> Any:
+def _in_order(mdp: Dynamics, values: Any, what: str, columns: Labels | None = None) -> Any:
     """As `aligned`, but an index named "state" is never read by position."""
     strict = is_labelled(values) and values.ndim + (columns is not None) < 3
     strict = strict and values.index.name == "state"
     return aligned(values, what, mdp.state_labels, columns, strict=strict)
 
 
-def _by_pair(mdp: MDP, frame: Any) -> Any:
+def _by_pair(mdp: Dynamics, frame: Any) -> Any:
     """A row per pair, from a DataFrame that is indexed by (state, action) or is in order."""
     if frame.index.nlevels == 1 or frame.ndim == 1:
         return frame
     return _named(mdp, frame.rename_axis([*frame.index.names[:-1], "action"])).matrix
 
 
-def _pair_rows(mdp: MDP, table: Floats, what: str) -> Floats:
+def _pair_rows(mdp: Dynamics, table: Floats, what: str) -> Floats:
     """A row per pair from an array (S, A, k) or (S, A, S, k)."""
     n_states, n_actions = mdp.n_states, mdp.n_actions
     if table.shape[:-1] == (n_states, n_actions):
@@ -263,5 +264,5 @@ def _pair_rows(mdp: MDP, table: Floats, what: str) -> Floats:
     )
 
 
-def _collected(mdp: MDP, per_state: Sparse) -> Sparse:
+def _collected(mdp: Dynamics, per_state: Sparse) -> Sparse:
     return sp.csr_array(per_state[mdp.pair_state] + mdp.discount * (mdp.ending @ per_state))

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from irl_cvx.errors import InputError, SolverError
+from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, entry_rows, first, largest
 from irl_cvx.mdp.blocks import Blocks
+from irl_cvx.mdp.dynamics import Dynamics
 from irl_cvx.mdp.graph import steps_from
 from irl_cvx.mdp.policies import Chain, choosing, steps_to_end
-
-if TYPE_CHECKING:
-    from irl_cvx.mdp.process import MDP
 
 _TIE = 1e-12
 _WIDEST_TIE = 1e-9
@@ -47,13 +46,13 @@ class Plan:
     values: Floats
     q_values: Floats
 
-    def losses(self, mdp: MDP) -> Floats:
+    def losses(self, mdp: Dynamics) -> Floats:
         """``V(s) - Q(s, a)`` for each of the MDP's pairs."""
         return self.values[mdp.pair_state] - self.q_values[mdp.pair_state, mdp.pair_action]
 
 
 def plan(
-    mdp: MDP,
+    mdp: Dynamics,
     per_pair: Floats,
     terminal_values: Floats,
     *,
@@ -77,15 +76,13 @@ def plan(
 class _Planner:
     """A *choice* is one pair for each state that is not terminal."""
 
-    def __init__(self, mdp: MDP, per_pair: Floats) -> None:
+    def __init__(self, mdp: Dynamics, per_pair: Floats) -> None:
         self.mdp, self.per_pair = mdp, per_pair
         self.active = np.flatnonzero(~mdp.is_terminal)
         self.blocks = Blocks(mdp.pair_state)
 
     def q_values(self, values: Floats) -> Floats:
-        q: Floats = self.mdp.continuing @ (self.mdp.discount * values)
-        q += self.per_pair
-        return q
+        return bellman.q_values(self.mdp, self.per_pair, values)
 
     def solve(self, start: Floats, tolerance: float | None) -> tuple[Floats, Indices]:
         if self.mdp.discount == 1:
@@ -134,7 +131,7 @@ class _Planner:
         mdp = self.mdp
         if len(self.active) < mdp.n_states:
             return mdp.continuing[choice][:, self.active]
-        bands = mdp._bands
+        bands = mdp.bands
         return mdp.continuing[choice] if bands is None else bands.step(choice)
 
     def _sweep(self, values: Floats, choice: Indices) -> Floats:

@@ -5,7 +5,7 @@ Inside the library a policy is a probability per pair.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -23,11 +23,9 @@ from irl_cvx.mdp.arrays import (
     sums_to_one,
     warn,
 )
+from irl_cvx.mdp.dynamics import Dynamics
 from irl_cvx.mdp.graph import steps_from
 from irl_cvx.mdp.linear import BellmanSystem
-
-if TYPE_CHECKING:
-    from irl_cvx.mdp.process import MDP
 
 
 class Chain:
@@ -41,8 +39,9 @@ class Chain:
         P, without the moves that end an episode.
     """
 
-    def __init__(self, mdp: MDP, probabilities: Floats) -> None:
-        if mdp.discount == 1:
+    def __init__(self, mdp: Dynamics, probabilities: Floats, discount: float | None = None) -> None:
+        discount = mdp.discount if discount is None else discount
+        if discount == 1:
             require_ending(mdp, probabilities, "under this policy")
         self._mdp = mdp
         self.probabilities = probabilities
@@ -50,7 +49,7 @@ class Chain:
         self.transitions = self._average @ mdp.continuing
         branches = self.transitions.nnz > 1.5 * mdp.n_states
         self._system = BellmanSystem(
-            self.transitions, mdp.discount, iterative=branches and mdp.fills_in
+            self.transitions, discount, iterative=branches and mdp.fills_in
         )
 
     def values(self, per_pair: Any, terminal_values: Any = None) -> Floats:
@@ -66,7 +65,7 @@ class Chain:
         return np.asarray(visits[self._mdp.pair_state] * self.probabilities)
 
 
-def read_policy(mdp: MDP, policy: Any) -> Floats:
+def read_policy(mdp: Dynamics, policy: Any) -> Floats:
     """Probabilities per pair from actions (S,) or probabilities (S, A); 0 where unknown."""
     table = as_floats(_without_labels(mdp, policy), "The policy")
     if table.shape == (mdp.n_states,):
@@ -90,7 +89,7 @@ def read_policy(mdp: MDP, policy: Any) -> Floats:
     return normalise(mdp, per_pair)
 
 
-def _without_labels(mdp: MDP, policy: Any) -> Any:
+def _without_labels(mdp: Dynamics, policy: Any) -> Any:
     """Put a policy in the MDP's order, and turn action labels into indices."""
     states, actions = mdp.state_labels, mdp.action_labels
     holds_labels = False
@@ -122,7 +121,7 @@ def _without_labels(mdp: MDP, policy: Any) -> Any:
     return indices
 
 
-def _holds_numbered_labels(mdp: MDP, entries: Any) -> bool:
+def _holds_numbered_labels(mdp: Dynamics, entries: Any) -> bool:
     """Whether a Series' numbers are action labels. Numbers that can be indices are not."""
     if entries.dtype.kind not in "iuf" or mdp.action_labels.are_positions:
         return False
@@ -138,7 +137,7 @@ def _holds_numbered_labels(mdp: MDP, entries: Any) -> bool:
     return False
 
 
-def _from_actions(mdp: MDP, actions: Indices) -> Floats:
+def _from_actions(mdp: Dynamics, actions: Indices) -> Floats:
     states = np.flatnonzero(actions != -1)
     pairs = mdp.pair_index(states, actions[states])
     if (pairs < 0).any():
@@ -147,7 +146,7 @@ def _from_actions(mdp: MDP, actions: Indices) -> Floats:
     return choosing(mdp, pairs)
 
 
-def unusable_action(mdp: MDP, state: Any, action: Any) -> str:
+def unusable_action(mdp: Dynamics, state: Any, action: Any) -> str:
     """Say what is wrong with an action that a state does not offer."""
     where = mdp.state_labels.describe(state)
     if 0 <= action < mdp.n_actions:
@@ -155,7 +154,7 @@ def unusable_action(mdp: MDP, state: Any, action: Any) -> str:
     return f"action {action} in {where}, but actions run from 0 to {mdp.n_actions - 1}"
 
 
-def read_pair_table(mdp: MDP, table: Floats, what: str) -> Floats:
+def read_pair_table(mdp: Dynamics, table: Floats, what: str) -> Floats:
     """The pairs' entries of an (S, A) table of probabilities or counts."""
     table = np.where(mdp.is_terminal[:, None], 0.0, table)
     require_probabilities(
@@ -171,7 +170,7 @@ def read_pair_table(mdp: MDP, table: Floats, what: str) -> Floats:
     return table[mdp.pair_state, mdp.pair_action]
 
 
-def complete_policy(mdp: MDP, policy: Any) -> Floats:
+def complete_policy(mdp: Dynamics, policy: Any) -> Floats:
     """As `read_policy`, for a policy that must act in every state that is not terminal."""
     probabilities = read_policy(mdp, policy)
     missing = (state_totals(mdp, probabilities) == 0) & ~mdp.is_terminal
@@ -181,30 +180,30 @@ def complete_policy(mdp: MDP, policy: Any) -> Floats:
     return probabilities
 
 
-def choosing(mdp: MDP, pairs: Indices) -> Floats:
+def choosing(mdp: Dynamics, pairs: Indices) -> Floats:
     """The policy that takes exactly these pairs."""
     probabilities = np.zeros(mdp.n_pairs)
     probabilities[pairs] = 1.0
     return probabilities
 
 
-def state_totals(mdp: MDP, per_pair: Any) -> Floats:
+def state_totals(mdp: Dynamics, per_pair: Any) -> Floats:
     return np.asarray(np.bincount(mdp.pair_state, per_pair, mdp.n_states), dtype=float)
 
 
-def normalise(mdp: MDP, per_pair: Floats) -> Floats:
+def normalise(mdp: Dynamics, per_pair: Floats) -> Floats:
     """Scale each state's entries to sum to 1, leaving states without any at 0."""
     totals = state_totals(mdp, per_pair)
     return np.asarray(per_pair / np.where(totals > 0, totals, 1.0)[mdp.pair_state])
 
 
-def steps_to_end(mdp: MDP, usable: Mask) -> Floats:
+def steps_to_end(mdp: Dynamics, usable: Mask) -> Floats:
     """The fewest moves by usable pairs from each state to one where the episode can end."""
     can_end = state_totals(mdp, usable & (np.diff(mdp.ending.indptr) > 0)) > 0
     return steps_from((mdp.by_state(usable) @ mdp.continuing).T, can_end | mdp.is_terminal)
 
 
-def require_ending(mdp: MDP, per_pair: Any, how: str) -> None:
+def require_ending(mdp: Dynamics, per_pair: Any, how: str) -> None:
     """Raise `InputError` unless the pairs with a positive entry lead every state to an end."""
     endless = np.isinf(steps_to_end(mdp, per_pair > 0))
     if endless.any():

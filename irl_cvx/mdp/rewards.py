@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,12 +10,10 @@ import scipy.sparse as sp
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.alignment import aligned
 from irl_cvx.mdp.arrays import Floats, as_floats, entry_rows
-
-if TYPE_CHECKING:
-    from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.dynamics import Dynamics
 
 
-def read_reward(mdp: MDP, reward: Any) -> Floats:
+def read_reward(mdp: Dynamics, reward: Any) -> Floats:
     """The reward with shape (S,) or (S, A). Its entries may not be finite."""
     n_states, n_actions = mdp.n_states, mdp.n_actions
     table = aligned(reward, "reward", mdp.state_labels, mdp.action_labels)
@@ -38,7 +36,7 @@ def read_reward(mdp: MDP, reward: Any) -> Floats:
     return mdp.spread(mean_over_next_states(mdp, paid, "reward")[:, 0])
 
 
-def mean_over_next_states(mdp: MDP, function: Any, what: str) -> Floats:
+def mean_over_next_states(mdp: Dynamics, function: Any, what: str) -> Floats:
     """The mean of ``function(state, action, next_state)``, with a row per pair."""
     moves = sp.csr_array(mdp.continuing + mdp.ending)
     rows = entry_rows(moves)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.mdp.arrays import Floats, Indices, Seed, Sparse, require_count
+from irl_cvx.mdp.dynamics import Dynamics
 from irl_cvx.mdp.limits import STEP_BYTES, require_room, room_for
 from irl_cvx.mdp.policies import Chain
-
-if TYPE_CHECKING:
-    from irl_cvx.mdp.process import MDP
 
 _RUN_BYTES = 150
 _LONGEST_FORECAST = 10**10  # beyond it, a discount of 1 - 1 / steps is lost in rounding
@@ -46,7 +44,7 @@ def require_steps(n_steps: int) -> None:
 
 
 def require_room_to_finish(
-    mdp: MDP, probabilities: Floats, states: Indices, time: int, n: int, horizon: int
+    mdp: Dynamics, probabilities: Floats, states: Indices, time: int, n: int, horizon: int
 ) -> None:
     """Forecast the steps of the runs that are still in `states`, once, early in a simulation.
 
@@ -59,9 +57,7 @@ def require_room_to_finish(
     length = remaining
     if (probabilities @ mdp.ending).any():
         # Stopping at random, after `remaining` steps on average, errs on the short side.
-        chain = Chain(
-            mdp.replace(discount=1 - 1 / min(remaining, _LONGEST_FORECAST)), probabilities
-        )
+        chain = Chain(mdp, probabilities, 1 - 1 / min(remaining, _LONGEST_FORECAST))
         length = round(chain.values(np.ones(mdp.n_pairs))[states].mean())
     require_steps(len(states) * (time + length))
 
@@ -73,7 +69,9 @@ def by_run(records: list[Any], runs: list[Indices]) -> list[Any]:
     return np.split(ordered, np.cumsum(np.bincount(owner))[:-1])
 
 
-def simulate(mdp: MDP, probabilities: Floats, n: int, horizon: int, seed: Seed) -> list[Indices]:
+def simulate(
+    mdp: Dynamics, probabilities: Floats, n: int, horizon: int, seed: Seed
+) -> list[Indices]:
     require_runs(n, horizon)
     random = np.random.default_rng(seed)
     choices = _RowSampler(mdp.by_state(probabilities), random)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError, SolverError
+from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, largest
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.planning import Plan
@@ -53,7 +54,7 @@ def soft_plan_from(mdp: MDP, reward: ArrayLike, guess: Floats | None) -> Plan:
         values[active] = guess[active]
     previous = np.full(mdp.n_pairs, np.inf)
     for _ in range(_MOST_STEPS):
-        q = per_pair + mdp.discount * (mdp.continuing @ values)
+        q = bellman.q_values(mdp, per_pair, values)
         best = blocks.maximum(q)
         lag = q - blocks.repeat(best)
         bonus = np.log(np.add.reduceat(np.exp(lag), blocks.starts))

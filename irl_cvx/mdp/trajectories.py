@@ -10,9 +10,9 @@ import numpy as np
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, as_floats, entry_rows, first, warn
+from irl_cvx.mdp.dynamics import Dynamics
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.policies import unusable_action
-from irl_cvx.mdp.process import MDP
 
 Moves: TypeAlias = tuple[Indices, Indices, Indices]
 """States, their pairs or -1, and the states that follow."""
@@ -65,7 +65,7 @@ class Trajectories:
         ended = None if self.ended is None else self.ended[chosen]
         return Trajectories(lengths, self.states[steps], self.actions[steps], ended)
 
-    def counts(self, mdp: MDP) -> Floats:
+    def counts(self, mdp: Dynamics) -> Floats:
         """How often each pair was chosen."""
         pairs = mdp.pair_index(self.states, self.actions)
         return np.bincount(pairs[pairs >= 0], minlength=mdp.n_pairs).astype(float)
@@ -96,13 +96,17 @@ class Trajectories:
             visits = visits + mdp.discount * weights[closing] @ mdp.ending[pairs[closing]]
         return np.asarray(visits @ features.matrix)
 
-    def _moves(self, mdp: MDP, steps: Indices) -> Moves:
+    def _moves(self, mdp: Dynamics, steps: Indices) -> Moves:
         """The moves from these steps to the next. Step -1 is the last, and leads to the first."""
         states = self.states[steps]
         return states, mdp.pair_index(states, self.actions[steps]), self.states[steps + 1]
 
     def closed(
-        self, mdp: MDP, following: Indices, done: Mask | None = None, truncated: Mask | None = None
+        self,
+        mdp: Dynamics,
+        following: Indices,
+        done: Mask | None = None,
+        truncated: Mask | None = None,
     ) -> Trajectories:
         """Use what each step recorded of its outcome: close each run with the state arrived at.
 
@@ -137,7 +141,7 @@ class Trajectories:
         actions = np.insert(self.actions, last[grows] + 1, -1)
         return Trajectories(self.lengths + grows, states, actions, ended)
 
-    def with_inferred_actions(self, mdp: MDP) -> Trajectories:
+    def with_inferred_actions(self, mdp: Dynamics) -> Trajectories:
         """Fill in each missing action that is the only one able to make its move."""
         steps = np.flatnonzero(~self.is_last & (self.actions < 0))
         moves = mdp.continuing + mdp.ending
@@ -159,7 +163,7 @@ class Trajectories:
         actions[steps[is_told]] = mdp.pair_action[pairs[entry[move[is_told]]]]
         return replace(self, actions=actions)
 
-    def checked(self, mdp: MDP, describe: Callable[[int], str] | None = None) -> Trajectories:
+    def checked(self, mdp: Dynamics, describe: Callable[[int], str] | None = None) -> Trajectories:
         """Raise `InputError` at the first impossible step; drop actions after an episode's end.
 
         `describe` names a step by its position, for example by a file and a line.
@@ -185,7 +189,7 @@ class Trajectories:
         checked = Trajectories(self.lengths, self.states, actions, self.ended)
         return replace(checked, ended=checked.endings(mdp))
 
-    def endings(self, mdp: MDP) -> Mask:
+    def endings(self, mdp: Dynamics) -> Mask:
         """Whether each trajectory ended: as recorded, unless the MDP says otherwise.
 
         A time limit is often recorded as an end. Where the MDP cannot end, it is a cut-off.
@@ -210,7 +214,7 @@ class Trajectories:
             return np.asarray(surely | can_end & by_known_action)
         return np.asarray(surely | self.ended & (can_end | will_end))
 
-    def _arrivals(self, mdp: MDP, pairs: Indices, where: Callable[[int], str]) -> Indices:
+    def _arrivals(self, mdp: Dynamics, pairs: Indices, where: Callable[[int], str]) -> Indices:
         """The steps that an action reached by ending the episode. Impossible moves are refused."""
         is_last = self.is_last
         goes_on = _chances(mdp, mdp.continuing, (self.states[:-1], pairs[:-1], self.states[1:])) > 0
@@ -244,7 +248,7 @@ class Trajectories:
         return f"Trajectory {trajectory}, step {step - self.starts[trajectory]}"
 
 
-def _chances(mdp: MDP, matrix: Sparse, moves: Moves) -> Floats:
+def _chances(mdp: Dynamics, matrix: Sparse, moves: Moves) -> Floats:
     """Each move's entry in `matrix`; summed over the state's actions where the pair is -1."""
     states, pairs, following = moves
     chances = _entries(matrix, pairs.clip(0), following)

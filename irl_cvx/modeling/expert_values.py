@@ -10,10 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.errors import InfeasibleError, IRLError, SolverError, UnboundedError
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp import planning
 from irl_cvx.mdp.arrays import Floats, Indices, largest
 from irl_cvx.mdp.blocks import Blocks
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.process import MDP
 from irl_cvx.modeling.answer import Answer, Report, State
 from irl_cvx.modeling.terms import Piece, Term

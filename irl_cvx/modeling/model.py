@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import cvxpy as cp
 
 from irl_cvx.errors import InputError, IRLError
-from irl_cvx.evidence.defaults import default_objective
-from irl_cvx.mdp.expert import Expert
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.features import as_features
 from irl_cvx.mdp.process import MDP
 from irl_cvx.modeling.conclusion import conclude
@@ -53,8 +52,7 @@ class Model(Vocabulary):
             features = read_features(features, mdp)
         expert = expert.on(mdp) if isinstance(expert, Expert) else Expert.from_policy(mdp, expert)
         super().__init__(expert, as_features(mdp, features))
-        if expert.kind == "feature expectations":
-            expert.feature_expectations(self.features)  # checks their number
+        expert.require_fits(self.features)
 
     def __reduce__(self) -> Any:
         return type(self), (self.mdp, self.expert, self.features)
@@ -173,7 +171,7 @@ class Model(Vocabulary):
             return get_objective(objective) if isinstance(objective, str) else as_term(
                 objective
             ), []
-        name, parameters, reason = default_objective(self.expert)
+        name, parameters, reason = self.expert.default()
         return get_objective(name, **parameters), [f"Chose {name}, because {reason}."]
 
 

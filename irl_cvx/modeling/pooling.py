@@ -8,12 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
+from irl_cvx.evidence.expert import Member
 from irl_cvx.mdp.arrays import Indices, listing
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
-from irl_cvx.mdp.trajectories import Trajectories
 from irl_cvx.modeling.model import Model
 
 
@@ -42,10 +41,10 @@ def pool(models: Iterable[Model] | Mapping[Hashable, Model]) -> Model:
     action_labels, actions = _union("action", [mdp.action_labels for mdp in mdps])
     pair_state = np.concatenate([mdp.pair_state + offsets[i] for i, mdp in enumerate(mdps)])
     pair_action = np.concatenate([actions[i][mdp.pair_action] for i, mdp in enumerate(mdps)])
-    shares = np.array([len(model.expert.trajectories or [0]) for model in parts], dtype=float)
+    shares = np.array([model.expert.n_units or 1 for model in parts], dtype=float)
     shares /= shares.sum()
     start = np.concatenate([shares[i] * model.expert.start for i, model in enumerate(parts)])
-    has_own_start = parts[0].expert.trajectories is None or any(mdp.has_start for mdp in mdps)
+    has_own_start = not parts[0].expert.n_units or any(mdp.has_start for mdp in mdps)
     union = MDP.from_pairs(
         pair_state,
         pair_action,
@@ -67,16 +66,11 @@ def pool(models: Iterable[Model] | Mapping[Hashable, Model]) -> Model:
         union, matrix if on_states else matrix[order], on_states=on_states, names=names
     )
 
-    kind = parts[0].expert.kind
-    if kind == "trajectories":
-        expert = Expert.from_trajectories(union, _joined(parts, offsets, actions))
-    elif kind == "feature expectations":
-        mu = shares @ [model.expert_features @ widen[i] for i, model in enumerate(parts)]
-        expert = Expert.from_feature_expectations(union, mu)
-    else:
-        table = union.spread(np.concatenate([model.expert.counts for model in parts])[order])
-        expert = (Expert.from_policy if kind == "policy" else Expert.from_counts)(union, table)
-    return Model(union, expert, features)
+    members = [
+        Member(model.expert, model.features, offsets[i], actions[i], widen[i], shares[i])
+        for i, model in enumerate(parts)
+    ]
+    return Model(union, parts[0].expert.joined(union, members), features)
 
 
 def _require_alike(models: Mapping[Hashable, Model]) -> None:
@@ -105,13 +99,3 @@ def _union(kind: str, groups: Sequence[Labels]) -> tuple[Labels, list[Indices]]:
     positions = {label: i for i, label in enumerate(dict.fromkeys(chain(*groups)))}
     places = [np.fromiter(map(positions.get, group), np.intp) for group in groups]
     return Labels(kind, len(positions), positions), places
-
-
-def _joined(models: Sequence[Model], offsets: Indices, actions: Sequence[Indices]) -> Trajectories:
-    parts = [model.expert.trajectories for model in models if model.expert.trajectories]
-    return Trajectories(
-        np.concatenate([steps.lengths for steps in parts]),
-        np.concatenate([steps.states + offsets[i] for i, steps in enumerate(parts)]),
-        # No action is -1, which picks the appended entry.
-        np.concatenate([np.append(actions[i], -1)[steps.actions] for i, steps in enumerate(parts)]),
-    )

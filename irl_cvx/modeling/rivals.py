@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse
 from irl_cvx.mdp.blocks import Blocks
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.features import Features
 
 

@@ -13,11 +13,11 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError, IRLWarning
-from irl_cvx.evidence.continuation import Continued, continued
+from irl_cvx.evidence import Expert
+from irl_cvx.evidence.continuation import Continued
 from irl_cvx.evidence.soft_choices import SoftChoices
 from irl_cvx.mdp import bellman, planning
 from irl_cvx.mdp.arrays import Floats, Indices, Sparse
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.policies import Chain
 from irl_cvx.modeling.answer import Report
@@ -145,9 +145,7 @@ class Vocabulary:
 
     @cached_property
     def _continued(self) -> Continued:
-        if self.expert.trajectories is None:
-            return Continued(self.expert.feature_expectations(self.features))
-        return continued(self.expert.trajectories, self.features)
+        return self.expert.continued(self.features)
 
     @property
     def cut_offs(self) -> Report:

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.arrays import Floats, Indices, Seed, require_count, require_number
 from irl_cvx.mdp.basis import block_features
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.limits import TRANSITION_BYTES, require_room, room_for
 from irl_cvx.mdp.process import MDP

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.arrays import Floats
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.gym import make_environment, read_gym_table
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.wrappers import warn_of_wrappers

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.expert import Expert
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.features import as_features
 from irl_cvx.mdp.process import MDP
 from tests.mdp.examples import corridor, random_dense

@@ -7,8 +7,8 @@ from gymnasium import wrappers
 from numpy.testing import assert_allclose, assert_array_equal
 
 from irl_cvx.errors import InputError, IRLWarning
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.continuous import Box, discretize
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.simulator import Simulator
 from irl_cvx.worlds import from_gymnasium

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.expert import Expert
+from irl_cvx.evidence import Expert
 from tests.mdp.examples import corridor, random_dense
 
 

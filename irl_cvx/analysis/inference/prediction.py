@@ -9,8 +9,8 @@ from scipy.special import xlogy
 
 from irl_cvx.analysis.inference.tabular import Tabular
 from irl_cvx.errors import InputError
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.arrays import Floats, Seed, require_number
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.policies import normalise
 from irl_cvx.mdp.soft_planning import soft_plan
 from irl_cvx.mdp.trajectories import Trajectories

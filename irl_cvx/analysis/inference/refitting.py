@@ -11,8 +11,8 @@ import numpy as np
 from irl_cvx.analysis.inference.prediction import trajectories_of
 from irl_cvx.analysis.inference.table import Summary, tail
 from irl_cvx.errors import ConvergenceWarning, InputError, IRLError, IRLWarning, SolverError
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.arrays import Floats, Seed, require_count
-from irl_cvx.mdp.expert import Expert
 from irl_cvx.modeling.batches import portable, run_batch
 from irl_cvx.modeling.model import Model
 from irl_cvx.modeling.terms import Term, flattened

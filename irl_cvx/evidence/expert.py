@@ -3,27 +3,39 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp import policies
+from irl_cvx.evidence.continuation import Continued
+from irl_cvx.evidence.recordings import read_trajectories
+from irl_cvx.mdp import bellman, policies
 from irl_cvx.mdp.alignment import aligned, is_labelled
-from irl_cvx.mdp.arrays import Floats, Indices, Mask, as_floats, first
-from irl_cvx.mdp.features import as_features
-from irl_cvx.mdp.graph import steps_from
+from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, as_floats, first
+from irl_cvx.mdp.features import Features, as_features
 from irl_cvx.mdp.process import MDP
-from irl_cvx.mdp.recordings import read_trajectories
 from irl_cvx.mdp.trajectories import Trajectories
+
+
+class Default(NamedTuple):
+    """An objective's registered name, its parameters, and why it suits the evidence."""
+
+    name: str
+    parameters: dict[str, Any]
+    reason: str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expert:
     """What is known of an expert's behaviour in one MDP. Build it with a ``from_`` method.
+
+    Each kind of evidence is a subclass, which offers what it can of choices, feature expectations
+    and units to resample.
 
     Attributes
     ----------
@@ -39,6 +51,23 @@ class Expert:
     trajectories: Trajectories | None = None
     _mu: Any = None  # a Series stays one, until features give its labels an order
 
+    is_sample: ClassVar[bool] = True
+    """Whether `counts` are numbers of choices, rather than exact probabilities."""
+
+    _kinds: ClassVar[dict[str, type[Expert]]] = {}
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        if kind is not None:
+            Expert._kinds[kind] = cls
+
+    def __post_init__(self) -> None:
+        if type(self) is Expert:
+            object.__setattr__(self, "__class__", self._kinds[self.kind])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.__post_init__()  # format 1 has one class for all kinds
+
     @classmethod
     def from_policy(cls, mdp: MDP, policy: ArrayLike) -> Expert:
         """An expert whose policy is known, in all states or in some.
@@ -50,7 +79,7 @@ class Expert:
             Actions of shape (S,), with -1 for unknown, or probabilities of shape (S, A), with a
             row of zeros for unknown. Entries for terminal states are ignored.
         """
-        expert = cls(mdp, "policy", policies.read_policy(mdp, policy))
+        expert = Expert(mdp, "policy", policies.read_policy(mdp, policy))
         if not expert.has_actions:
             raise InputError("The policy has no action in any state.")
         if mdp.discount == 1 and mdp.has_table:
@@ -81,9 +110,7 @@ class Expert:
         steps = read_trajectories(mdp, trajectories)
         if infer_actions:
             steps = steps.with_inferred_actions(mdp)
-        pairs = mdp.pair_index(steps.states, steps.actions)
-        counts = np.bincount(pairs[pairs >= 0], minlength=mdp.n_pairs).astype(float)
-        return cls(mdp, "trajectories", counts, steps)
+        return Expert(mdp, "trajectories", steps.counts(mdp), steps)
 
     @classmethod
     def from_counts(cls, mdp: MDP, counts: ArrayLike) -> Expert:
@@ -94,7 +121,7 @@ class Expert:
             raise InputError(
                 f"counts must have shape ({mdp.n_states}, {mdp.n_actions}), not {table.shape}."
             )
-        expert = cls(mdp, "counts", policies.read_pair_table(mdp, table, "count"))
+        expert = Expert(mdp, "counts", policies.read_pair_table(mdp, table, "count"))
         if not expert.has_actions:
             raise InputError("Every count is 0.")
         return expert
@@ -106,7 +133,7 @@ class Expert:
         if expectations.ndim != 1 or not np.isfinite(expectations).all():
             raise InputError("mu must be a vector of finite numbers, one per feature.")
         kept = copy.deepcopy(mu) if is_labelled(mu) else expectations
-        return cls(mdp, "feature expectations", np.zeros(mdp.n_pairs), None, kept)
+        return Expert(mdp, "feature expectations", np.zeros(mdp.n_pairs), None, kept)
 
     def __repr__(self) -> str:
         seen = f"actions in {self.observed.sum():,} of {np.sum(~self.mdp.is_terminal):,} states"
@@ -121,12 +148,32 @@ class Expert:
             raise InputError(f"The expert belongs to {self.mdp}, not to {mdp}.")
         self.mdp.state_labels.require_same(mdp.state_labels, "the expert")
         self.mdp.action_labels.require_same(mdp.action_labels, "the expert")
-        if self.trajectories is not None:
-            return Expert.from_trajectories(mdp, self.trajectories)
-        if self._mu is not None:
-            return Expert.from_feature_expectations(mdp, self._mu)
-        build = Expert.from_policy if self.kind == "policy" else Expert.from_counts
-        return build(mdp, self.mdp.spread(self.counts))
+        return self._rebuilt(mdp)
+
+    def _rebuilt(self, mdp: MDP) -> Expert:
+        raise NotImplementedError
+
+    @classmethod
+    def joined(cls, union: MDP, members: Sequence[Member]) -> Expert:
+        """One expert of this kind, from several whose MDPs lie side by side in `union`."""
+        table = np.zeros((union.n_states, union.n_actions))
+        for member in members:
+            own = member.expert.mdp
+            table[member.offset + own.pair_state, member.actions[own.pair_action]] = (
+                member.expert.counts
+            )
+        return Expert(union, members[0].expert.kind, table[union.pair_state, union.pair_action])
+
+    def default(self) -> Default:
+        """The objective that `Model.solve` uses if it is given none."""
+        if not self.has_actions:
+            return Default("max-margin", {}, "the expert's actions are unknown")
+        if not self.mdp.has_table:
+            return Default("max-margin", {}, "there is no transition table")
+        return self._default_for_choices()
+
+    def _default_for_choices(self) -> Default:
+        raise NotImplementedError
 
     @cached_property
     def probabilities(self) -> Floats:
@@ -168,20 +215,27 @@ class Expert:
         """The pairs that the expert may use: those seen, and all pairs of unseen states."""
         return np.asarray((self.counts > 0) | ~self.observed[self.mdp.pair_state])
 
-    @cached_property
+    @property
     def start(self) -> Floats:
         """The MDP's start distribution if it was given one, or else the trajectories'."""
-        if self.mdp.has_start or self.trajectories is None:
-            return self.mdp.start
-        firsts = self.trajectories.states[self.trajectories.starts]
-        return np.asarray(np.bincount(firsts, minlength=self.mdp.n_states) / len(firsts))
+        return self.mdp.start
 
-    @cached_property
+    @property
     def ended(self) -> Mask:
         """Whether each trajectory reached the end of its episode, or else was cut off."""
-        if self.trajectories is None:
-            return np.zeros(0, dtype=bool)
-        return self.trajectories.endings(self.mdp)
+        return np.zeros(0, dtype=bool)
+
+    @property
+    def n_units(self) -> int:
+        """How many independent units there are to resample or set aside; 0 if none are known."""
+        return 0
+
+    def take(self, units: Indices) -> Expert:
+        """The expert as seen in these units alone, which may repeat."""
+        raise NotImplementedError
+
+    def require_fits(self, features: Features) -> None:
+        """Raise `InputError` if the evidence was recorded for other features."""
 
     def require_ending(self) -> None:
         """Raise `InputError` if the expert's episodes never end from some state."""
@@ -190,18 +244,8 @@ class Expert:
     def feature_expectations(self, features: Any = "states") -> Floats:
         """``mu_E = E sum_t discount^t phi_t``: exact for a policy, the mean of trajectories."""
         mdp, basis = self.mdp, as_features(self.mdp, features)
-        if self._mu is not None:
-            if len(self._mu) != basis.n_features:
-                raise InputError(
-                    f"The expert has {len(self._mu)} feature expectations, but there are "
-                    f"{basis.n_features} features."
-                )
-            return basis.read_vector(self._mu, "mu")
-        if self.trajectories is not None:
-            return self.trajectories.feature_expectations(basis)
         if not self.is_complete:
-            moves = mdp.by_state(self.counts) @ mdp.continuing
-            reached = np.isfinite(steps_from(moves, self.start > 0))
+            reached = bellman.reachable(mdp, self.start > 0, self.counts)
             unknown = reached & ~self.observed & ~mdp.is_terminal
             if unknown.any():
                 raise InputError(
@@ -212,3 +256,18 @@ class Expert:
         filled = np.where(self.observed[mdp.pair_state], self.counts, 1.0)
         chain = policies.Chain(mdp, policies.normalise(mdp, filled))
         return basis.expectations(chain.occupancy(self.start), self.start)
+
+    def continued(self, features: Features) -> Continued:
+        """The feature expectations, with any trajectory that was cut off continued."""
+        return Continued(self.feature_expectations(features))
+
+
+class Member(NamedTuple):
+    """An expert in a pool: where its states, actions and features go, and its share of starts."""
+
+    expert: Expert
+    features: Features
+    offset: int
+    actions: Indices
+    widen: Sparse
+    share: float

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from irl_cvx.errors import InputError
+from irl_cvx.evidence.frames import read_frame
 from irl_cvx.mdp.arrays import Indices, as_floats, first, objects, warn
-from irl_cvx.mdp.frames import read_frame
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.trajectories import Trajectories, as_flags

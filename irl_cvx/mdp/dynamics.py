@@ -1,0 +1,133 @@
+"""An MDP's tables, which are all that planners and features need of it."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from irl_cvx.mdp import graph
+from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse
+from irl_cvx.mdp.bands import Bands
+from irl_cvx.mdp.grid import Grid
+from irl_cvx.mdp.labels import Labels
+from irl_cvx.mdp.limits import require_room, room_for
+
+_MOST_DENSE_ENTRIES = 10**8
+# Below this range bands save no time, and above it their copy takes too much memory.
+_BANDED_PAIRS = (4_000, 1_000_000)
+
+
+class Dynamics:
+    """The states, pairs and transitions of an `MDP`, which documents them."""
+
+    n_states: int
+    n_actions: int
+    pair_state: Indices
+    pair_action: Indices
+    continuing: Sparse
+    ending: Sparse
+    start: Floats
+    has_start: bool
+    state_labels: Labels
+    action_labels: Labels
+    grid: Grid | None
+    _discount: float
+
+    has_table = True
+    """Whether the transition probabilities are known."""
+
+    notes: tuple[str, ...] = ()
+    """What to know before trusting an estimated MDP, such as how thin its counts are."""
+
+    box: Any = None
+    """The `Box` whose cells are the states, if the MDP was cut from continuous ones."""
+
+    def __repr__(self) -> str:
+        return (
+            f"{type(self).__name__}({self.n_states:,} states, {self.n_actions} actions, "
+            f"discount {self.discount:g})"
+        )
+
+    @property
+    def discount(self) -> float:
+        """The discount. `replace` gives an MDP with another."""
+        return self._discount
+
+    @property
+    def n_pairs(self) -> int:
+        return len(self.pair_state)
+
+    @cached_property
+    def is_terminal(self) -> Mask:
+        return np.asarray(np.bincount(self.pair_state, minlength=self.n_states) == 0)
+
+    @property
+    def available(self) -> Mask:
+        """Which actions each state offers, of shape (S, A)."""
+        return self.spread(np.ones(self.n_pairs)) > 0
+
+    @cached_property
+    def fills_in(self) -> bool:
+        """Whether sparse factors of this MDP's matrices are expected to be close to dense."""
+        return graph.fills_in(self.by_state(np.ones(self.n_pairs)) @ self.continuing)
+
+    @cached_property
+    def bands(self) -> Bands | None:
+        """The transitions by diagonal, where that makes planning faster."""
+        is_worthwhile = _BANDED_PAIRS[0] <= self.n_pairs <= _BANDED_PAIRS[1]
+        return Bands.of(self.continuing, self.pair_state) if is_worthwhile else None
+
+    def to_array(self) -> Floats:
+        """The dense ``P[s, a, s']``, moves that end an episode included. For small MDPs only."""
+        size, remedy = self.n_states**2 * self.n_actions, "Use `continuing` and `ending`."
+        require_room(f"Making {self} dense", size, "entries", _MOST_DENSE_ENTRIES, remedy)
+        table = np.zeros((self.n_states, self.n_actions, self.n_states))
+        table[self.pair_state, self.pair_action] = (self.continuing + self.ending).toarray()
+        return table
+
+    def state_index(self, label: Hashable) -> int:
+        """The index of the state with this label."""
+        return self.state_labels.position(label)
+
+    def action_index(self, label: Hashable) -> int:
+        """The index of the action with this label."""
+        return self.action_labels.position(label)
+
+    def pair_index(self, states: ArrayLike, actions: ArrayLike) -> Indices:
+        """The row of each (state, action) of indices, or -1 where the action is unavailable."""
+        states, actions = np.asarray(states, np.intp), np.asarray(actions, np.intp)
+        keys = self.pair_state * self.n_actions + self.pair_action
+        if states.size >= self.n_states * self.n_actions:  # a table is then faster than a search
+            table = np.zeros(self.n_states * self.n_actions, np.intp)
+            table[keys] = np.arange(self.n_pairs)
+            rows = table.take(states * self.n_actions + actions, mode="clip")
+        else:
+            rows = np.searchsorted(keys, states * self.n_actions + actions).clip(
+                max=self.n_pairs - 1
+            )
+        return np.where(
+            (self.pair_state[rows] == states) & (self.pair_action[rows] == actions), rows, -1
+        )
+
+    def describe_pair(self, pair: Any) -> str:
+        """A pair by its labels, for a message."""
+        state = self.state_labels.describe(self.pair_state[pair])
+        return f"{state}, {self.action_labels.describe(self.pair_action[pair])}"
+
+    def spread(self, per_pair: ArrayLike, *, fill: float = 0.0) -> Floats:
+        """Lay one value per pair out as (S, A), with `fill` where an action is unavailable."""
+        size, remedy = self.n_states * int(self.n_actions), "Number each state's actions from 0."
+        require_room("A table of states by actions", size, "entries", room_for(8), remedy)
+        table = np.full((self.n_states, self.n_actions), fill)
+        table[self.pair_state, self.pair_action] = per_pair
+        return table
+
+    def by_state(self, pair_weights: ArrayLike) -> Sparse:
+        """The (S, n_pairs) matrix that takes a weighted sum over each state's pairs."""
+        weights = np.asarray(pair_weights, dtype=float)
+        used = np.flatnonzero(weights).astype(self.continuing.indices.dtype)
+        rows = self.pair_state[used].astype(used.dtype)
+        return sp.csr_array((weights[used], (rows, used)), (self.n_states, self.n_pairs))
