@@ -21,7 +21,8 @@ _MOST_LINES = 30
 
 def analyze(
     transitions: inputs.Transitions,
-    expert: inputs.ExpertTable,
+    expert: inputs.ExpertTable = None,
+    *,
     discount: inputs.Discount,
     features: inputs.FeaturesOption = "states",
     entries: Annotated[
@@ -48,10 +49,24 @@ def analyze(
     names = model.features.names
     chosen = [names[names.position(entry)] for entry in entries] if entries else list(names)
     found = _findings(model, chosen, solver and canonical_name(solver), jobs)
+    found |= {"assumption": _assumption(model), "notes": list(model.mdp.notes)}
     if as_json:
         print(json.dumps(found, allow_nan=False))
     else:
         print("\n".join(printable(line) for line in _lines(model, found)))
+
+
+def _assumption(model: Model) -> str:
+    expert, mdp = model.expert, model.mdp
+    assumed = "This analysis assumes that the expert is optimal: each action seen is a best one."
+    if expert.is_deterministic:
+        return assumed
+    n_mixed = np.sum(np.bincount(mdp.pair_state[expert.counts > 0]) > 1)
+    return (
+        f"{assumed} But the choices disagree in {n_mixed:,} of the {expert.observed.sum():,} "
+        "states seen, and are taken for exact ties. If the expert is noisy, what follows does not "
+        "describe its reward: use irl-cvx fit --objective likelihood."
+    )
 
 
 def _findings(model: Model, chosen: Sequence[Any], solver: str | None, jobs: int) -> dict[str, Any]:
@@ -122,6 +137,7 @@ def _two_entry(model: Model, jobs: int) -> list[dict[str, str]]:
 
 def _lines(model: Model, found: dict[str, Any]) -> Iterator[str]:
     yield f"{model.mdp}, {model.expert}, {model.features}"
+    yield from (*found["notes"], found["assumption"])
     for part, describe in _PARTS.items():
         if part in found["skipped"]:
             yield from ("", f"Skipped: {found['skipped'][part]}")

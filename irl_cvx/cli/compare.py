@@ -1,5 +1,6 @@
 """``irl-cvx compare``: which solver is fastest, among those that are right."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,7 +20,7 @@ def _run_option(text: str) -> Any:
 
 def compare(
     transitions: Annotated[
-        Path | None, typer.Argument(help="Your own MDP, as for fit. By default, a built-in suite.")
+        Path | None, typer.Argument(help="Your own log or MDP, as for fit. By default, a suite.")
     ] = None,
     expert: Annotated[Path | None, typer.Argument(help="Its expert, as for fit.")] = None,
     discount: Annotated[float | None, typer.Option(help="Of your own MDP, from 0 to 1.")] = None,
@@ -70,21 +71,25 @@ def compare(
     objectives = {text: _objective(text) for text in objective or ()}
     if transitions is None:
         if discount is not None or features != "states" or start or mask_unused or columns:
-            raise InputError("These options describe your own tables: give TRANSITIONS and EXPERT.")
+            raise InputError(
+                "These options describe your tables: give TRANSITIONS and EXPERT, or a LOG."
+            )
         problems = suite(family or None, quick=quick, most_states=most_states)
-    elif expert is None or discount is None:
-        raise InputError("With TRANSITIONS, give EXPERT and --discount too.")
+    elif discount is None:
+        raise InputError("With your own tables, give --discount too.")
     elif family or most_states is not None:
         raise InputError("--family and --most-states choose from the suite: leave out the tables.")
     else:
         saved: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
         given: dict[str, Any] = {"features": features, "start": start, "mask_unused": mask_unused}
         model = inputs.load_model(transitions, expert, discount, columns=columns, **given, **saved)
+        for note in model.mdp.notes:
+            print(printable(note), file=sys.stderr)
         problems = [Problem(transitions.stem, model)]
         if not objectives:
             name, parameters, _ = default_objective(model.expert)
             objectives = {name: get_objective(name, **parameters)}
-        _require_inputs_safe(output, (transitions, expert, Path(features)))
+        _require_inputs_safe(output, (transitions, expert or transitions, Path(features)))
 
     results = compare_solvers(
         problems,

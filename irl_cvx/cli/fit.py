@@ -11,18 +11,21 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from irl_cvx import InputError, Model, Result, get_objective
+from irl_cvx import Expert, InputError, Model, Result, analysis, get_objective
 from irl_cvx.cli import inputs
+from irl_cvx.mdp.arrays import Floats
 from irl_cvx.modeling.registry import default_objective
 from irl_cvx.tables import write_table
 from irl_cvx.tables.files import replacing
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+_CHECKS_OF_OPTIMALITY = ("violation", "expert_is_optimal", "tied_states", "twin_states")
 
 
 def fit(
     transitions: inputs.Transitions,
-    expert: inputs.ExpertTable,
+    expert: inputs.ExpertTable = None,
+    *,
     discount: inputs.Discount,
     features: inputs.FeaturesOption = "states",
     objective: Annotated[
@@ -34,6 +37,11 @@ def fit(
     ] = None,
     start: inputs.Start = None,
     mask_unused: inputs.MaskUnused = False,
+    held_out: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Fit without this share of the runs, and score on it."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For choosing the held-out runs.")] = 0,
     solver: inputs.Solver = None,
     time_limit: Annotated[float | None, typer.Option(help="Seconds for the whole solve.")] = None,
     output: Annotated[Path | None, typer.Option(help="Write the reward as .csv or .xlsx.")] = None,
@@ -47,7 +55,9 @@ def fit(
     sheet: inputs.Sheet = None,
 ) -> None:
     """Find the reward behind an expert's behaviour."""
-    sources = (transitions, expert, Path(features))
+    sources = (transitions, expert or transitions, Path(features))
+    if held_out is not None and not 0 < held_out < 1:
+        raise InputError(f"--held-out must be a share between 0 and 1, not {held_out:g}.")
     _require_writable(output, "--output", (".csv", ".xlsx"), sources)
     _require_writable(plot, "--plot", _PICTURES, sources)
     parameters = inputs.parameters(settings)
@@ -64,6 +74,9 @@ def fit(
         decimal=decimal,
         sheet=sheet,
     )
+    aside = None
+    if held_out is not None:
+        model, aside = _set_aside(model, held_out, seed)
     if goal is None and parameters:
         name, defaults, _ = default_objective(model.expert)
         goal = get_objective(name, **defaults | parameters)
@@ -71,10 +84,11 @@ def fit(
         result = model.solve(goal, solver=solver, time_limit=time_limit)
 
     summary = _summary(model, result)
+    score = None if aside is None else analysis.held_out(model, result, aside)
     if as_json:
-        print(json.dumps(_plain(_as_object(result, summary)), allow_nan=False))
+        print(json.dumps(_plain(_as_object(result, summary, score)), allow_nan=False))
     else:
-        print(result if summary is None else f"{result}\n\n{summary}")
+        print(*(part for part in (result, summary, score) if part is not None), sep="\n\n")
     if output is not None:
         write_table(result.to_frame(), output)
     if plot is not None:
@@ -95,31 +109,50 @@ def _require_writable(
         raise InputError(f"{option} {path} is one of the input tables. Choose another name.")
 
 
+def _set_aside(model: Model, share: float, seed: int) -> tuple[Model, Expert]:
+    """The model of the remaining runs, and the expert of the held-out ones."""
+    runs = model.expert.trajectories
+    if runs is None or len(runs) < 2 or not model.expert.has_actions:
+        raise InputError(
+            f"--held-out sets whole runs aside, so it needs two or more with their actions, but "
+            f"the table gives {model.expert}."
+        )
+    training, aside = analysis.split_trajectories(model.expert, share=share, seed=seed)
+    return Model(model.mdp, training, model.features), aside
+
+
 def _summary(model: Model, result: Result) -> Any:
     """The table of standard errors, the reason why there is none, or None if none is due."""
     if "log_likelihood" not in result.certificate.figures or model.features.is_free:
         return None
-    from irl_cvx.analysis import summary
-
     try:
-        return summary(model, result)
+        return analysis.summary(model, result)
     except InputError as error:
         return f"No standard errors: {error}"
 
 
-def _as_object(result: Result, summary: Any) -> dict[str, Any]:
-    states, actions, certificate = result.state_labels, result.action_labels, result.certificate
-    reward: dict[Any, Any] = dict(zip(states, result.reward.tolist(), strict=True))
-    if result.reward.ndim == 2:
-        reward = {
-            state: {actions[action]: row[action] for action in np.flatnonzero(offered).tolist()}
-            for (state, row), offered in zip(reward.items(), result.available, strict=True)
-        }
+def _by_label(result: Result, values: Floats) -> dict[Any, Any]:
+    """Values of shape (S,) by state, or of shape (S, A) by state and available action."""
+    by_state: dict[Any, Any] = dict(zip(result.state_labels, values.tolist(), strict=True))
+    if values.ndim == 1:
+        return by_state
+    actions = result.action_labels
+    return {
+        state: {actions[action]: row[action] for action in np.flatnonzero(offered).tolist()}
+        for (state, row), offered in zip(by_state.items(), result.available, strict=True)
+    }
+
+
+def _as_object(result: Result, summary: Any, score: Any) -> dict[str, Any]:
+    states, certificate = result.state_labels, result.certificate
     checked = {name: value for name, value in vars(certificate).items() if name != "figures"}
     for name in ("tied_states", "twin_states"):
         checked[name] = [states[state] for state in checked[name]]
+    if result.headline or certificate.distance is not None:  # it promises no optimal expert
+        checked |= dict.fromkeys(_CHECKS_OF_OPTIMALITY)
     described = {
-        "reward": reward,
+        "reward": _by_label(result, result.reward),
+        "policy": _by_label(result, result.policy),
         "weights": dict(zip(result.feature_names, result.weights, strict=True)),
         "value": result.value,
         "solver": result.solver,
@@ -131,6 +164,8 @@ def _as_object(result: Result, summary: Any) -> dict[str, Any]:
     if hasattr(summary, "to_frame"):
         errors = summary.to_frame()["standard_error"]
         described["standard_errors"] = dict(zip(result.feature_names, errors, strict=True))
+    if score is not None:
+        described["held_out"] = vars(score)
     return described
 
 

@@ -8,18 +8,24 @@ from typing import Annotated, Any
 import typer
 
 from irl_cvx import InputError, Model, mask_unused_actions, read_expert, read_features, read_mdp
+from irl_cvx.tables.logs import read_log
+from irl_cvx.tables.table import STOP_ROLES
 
 _TABLES = "How the tables are saved"
 
 Transitions = Annotated[
     Path,
-    typer.Argument(help="A table with state, action, next_state, and probability if not 1."),
+    typer.Argument(
+        metavar="LOG|TRANSITIONS",
+        help="A table of state, action, next_state: a row per step taken, or per possible move.",
+    ),
 ]
 ExpertTable = Annotated[
-    Path,
+    Path | None,
     typer.Argument(
-        metavar="EXPERT",
-        help="A policy (state, action) or demonstrations (trajectory, state, action).",
+        metavar="[EXPERT]",
+        help="A policy (state, action) or demonstrations (trajectory, state, action). A log "
+        "needs none.",
     ),
 ]
 Discount = Annotated[float, typer.Option(help="The discount, from 0 to 1.")]
@@ -57,16 +63,17 @@ Sheet = Annotated[
     str | None, typer.Option(help="The sheet of a workbook.", rich_help_panel=_TABLES)
 ]
 
+_STEP_ROLES = {"state", "action", "next_state", "probability", "trajectory", "step", *STOP_ROLES}
 _ROLES = {
-    "transitions": {"state", "action", "next_state", "probability", "terminated"},
-    "expert": {"state", "action", "probability", "count", "trajectory", "step"},
+    "transitions": _STEP_ROLES,
+    "expert": {*_STEP_ROLES, "count"},
     "features": {"state", "action", "next_state"},
 }
 
 
 def load_model(
     transitions: Path,
-    expert: Path,
+    expert: Path | None,
     discount: float,
     *,
     features: str = "states",
@@ -77,14 +84,18 @@ def load_model(
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> Model:
-    """Read the tables into a model."""
+    """Read the tables into a model. Without `expert`, `transitions` is a log."""
     renamed = _renamed_columns(columns)
 
     def saved(table: str) -> dict[str, Any]:
         return {"columns": renamed[table], "encoding": encoding, "decimal": decimal, "sheet": sheet}
 
-    mdp = read_mdp(transitions, discount, start=start or None, **saved("transitions"))
-    behaviour = read_expert(expert, mdp, **saved("expert"))
+    if expert is None:
+        renamed["log"] = renamed["transitions"] | renamed["expert"]
+        mdp, behaviour = read_log(transitions, discount, start=start or None, **saved("log"))
+    else:
+        mdp = read_mdp(transitions, discount, start=start or None, **saved("transitions"))
+        behaviour = read_expert(expert, mdp, **saved("expert"))
     is_free = features in ("states", "actions")
     basis = features if is_free else read_features(features, mdp, **saved("features"))
     if mask_unused:
@@ -97,6 +108,8 @@ def _renamed_columns(columns: Sequence[str] | None) -> dict[str, dict[str, str]]
     renamed: dict[str, dict[str, str]] = {table: {} for table in _ROLES}
     for key, header in assignments(columns, "--column").items():
         only, _, role = key.rpartition(".")
+        if not only and role in ("done", "truncated"):  # a list of possible moves has no runs
+            only = "expert"
         tables = [table for table, roles in _ROLES.items() if role in roles and only in ("", table)]
         if not tables:
             raise InputError(

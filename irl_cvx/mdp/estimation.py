@@ -1,18 +1,26 @@
 """An MDP from observed transitions."""
 
+import warnings
 from collections.abc import Hashable, Iterable
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Indices, as_indices, first, require_count
+from irl_cvx.errors import InputError, IRLWarning
+from irl_cvx.mdp.arrays import Indices, Mask, as_indices, first, listing, require_count
 from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.process import MDP
 
 _MOST_PAIRS = 20_000_000
+_FEW_STEPS = 10
+
+NOTHING_TO_LEARN = (
+    "There is nothing to learn: the steps show one action in every state, so nothing is known of "
+    "the others, and every reward explains them. Give the transitions of the other actions, or "
+    "record an expert who sometimes tries them."
+)
 
 
 def estimate_mdp(
@@ -32,6 +40,9 @@ def estimate_mdp(
 ) -> MDP:
     """The maximum-likelihood MDP: ``P(s, a, s') = N(s, a, s') / N(s, a)``.
 
+    Its ``notes``, which every result prints, say how thin the counts are, how many pairs were
+    never tried, and which states are terminal only because they were never left.
+
     Parameters
     ----------
     states, actions, next_states : array_like of int, shape (n,)
@@ -47,6 +58,12 @@ def estimate_mdp(
         By default, one more than the largest index. Their product is at most 20 million.
     start, terminal, action_labels, grid
         As for `MDP`.
+
+    Warns
+    -----
+    IRLWarning
+        If some steps go on while others lead to a state that is terminal only because it was
+        never left.
     """
     if unseen not in ("unavailable", "stay"):
         raise InputError(f"unseen must be 'unavailable' or 'stay', not {unseen!r}.")
@@ -69,28 +86,115 @@ def estimate_mdp(
             "Number the states from 0, for example by numpy.unique(..., return_inverse=True)."
         )
 
-    pair, column = state * n_actions + action, target + n_states * ends
-    if unseen == "stay":
+    mdp = count_steps(
+        state,
+        action,
+        target,
+        ends == 1,
+        discount,
+        shape=(n_states, n_actions),
+        stay=unseen == "stay",
+        start=start,
+        terminal=terminal,
+        action_labels=action_labels,
+        grid=grid,
+    )
+    # Where every step is the last, no action gains by an ending that the others lack.
+    if mdp.continuing.nnz:
+        for doubt in false_endings(mdp, state, target, ends == 1, terminal):
+            warnings.warn(doubt, IRLWarning, stacklevel=2)
+    return mdp
+
+
+def count_steps(
+    state: Indices,
+    action: Indices,
+    target: Indices,
+    ends: Mask,
+    discount: float,
+    *,
+    shape: tuple[int, int],
+    stay: bool = False,
+    **options: Any,
+) -> MDP:
+    """The MDP of checked steps, with its notes. `options` go to `MDP.from_pairs`."""
+    n_states, n_actions = shape
+    width = 2 * n_states  # a column for each next state with the episode going on, then ending
+    keys = (state * n_actions + action) * width + target + n_states * ends
+    moves, counts = np.unique(keys, return_counts=True)
+    pair, column = np.divmod(moves, width)
+    tried, firsts = np.unique(pair, return_index=True)
+    tries = np.add.reduceat(counts, firsts)
+    if stay:
         is_final = np.zeros(n_states, dtype=bool)
-        is_final[target[ends == 1]] = True
-        is_final[state] = is_final[target[ends == 0]] = False
-        tries = np.bincount(pair, minlength=n_states * n_actions)
-        untried = np.flatnonzero((tries == 0) & ~np.repeat(is_final, n_actions))
+        is_final[target[ends]] = True
+        is_final[state] = is_final[target[~ends]] = False
+        is_untried = ~np.repeat(is_final, n_actions)
+        is_untried[tried] = False
+        untried = np.flatnonzero(is_untried)
         pair, column = np.append(pair, untried), np.append(column, untried // n_actions)
-    pairs, row, tries = np.unique(pair, return_inverse=True, return_counts=True)
-    shares = sp.csr_array((1 / tries[row], (row, column)), shape=(len(pairs), 2 * n_states))
-    return MDP.from_pairs(
+        counts = np.append(counts, np.ones_like(untried))
+    pairs, row = np.unique(pair, return_inverse=True)
+    shares = sp.csr_array(
+        (counts / np.bincount(row, counts)[row], (row, column)), shape=(len(pairs), width)
+    )
+    mdp = MDP.from_pairs(
         pairs // n_actions,
         pairs % n_actions,
         shares[:, :n_states],
         discount,
         ending=shares[:, n_states:],
         n_actions=n_actions,
-        start=start,
-        terminal=terminal,
-        action_labels=action_labels,
-        grid=grid,
+        **options,
     )
+    is_kept = ~mdp.is_terminal[tried // n_actions]
+    mdp.notes = (
+        *_coverage(mdp, tried[is_kept] // n_actions, tries[is_kept], stay),
+        *false_endings(mdp, state, target, ends, options.get("terminal")),
+    )
+    return mdp
+
+
+def _coverage(mdp: MDP, pair_state: Indices, tries: Indices, stay: bool) -> list[str]:
+    """How much of the MDP the steps show, from the state and the count of each tried pair."""
+    notes = []
+    if len(tries):
+        notes.append(
+            f"The transitions were counted from {tries.sum():,} steps. Steps per (state, action) "
+            f"pair: median {np.median(tries):,.0f}, fewest {tries.min():,}. Pairs with fewer than "
+            f"{_FEW_STEPS}: {np.sum(tries < _FEW_STEPS):,} of {len(tries):,}."
+        )
+    n_possible = np.sum(~mdp.is_terminal) * mdp.n_actions
+    if len(tries) < n_possible:
+        fate = "lead back to their own state" if stay else "are unavailable"
+        notes.append(
+            f"Pairs that were never tried, and so {fate}: {n_possible - len(tries):,} of "
+            f"{n_possible:,}."
+        )
+    if np.diff(pair_state).all():
+        notes.append(NOTHING_TO_LEARN)
+    return notes
+
+
+def false_endings(
+    mdp: MDP, state: Indices, target: Indices, ends: Mask, terminal: Any = None
+) -> list[str]:
+    """A sentence on the states that were reached, and are terminal for want of steps; or none."""
+    is_false = np.zeros(mdp.n_states, dtype=bool)
+    is_false[target] = True
+    is_false[state] = is_false[target[ends]] = False
+    if terminal is not None:
+        declared = np.asarray(list(terminal) if isinstance(terminal, set | frozenset) else terminal)
+        is_false[declared if declared.dtype == bool else declared.astype(np.intp)] = False
+    states = np.flatnonzero(is_false & mdp.is_terminal)
+    if not len(states):
+        return []
+    names = listing([repr(mdp.state_labels[at]) for at in states.tolist()])
+    return [
+        f"States that are terminal only because they were never left: {names}. No step says that "
+        "an episode ended there, and a false ending can bias the reward badly. Mark true endings "
+        "as terminated; otherwise merge rare states, or give the transitions as a table."
+    ]
 
 
 def _size(name: str, size: int | None, columns: dict[str, Indices]) -> int:

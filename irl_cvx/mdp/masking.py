@@ -15,7 +15,7 @@ def mask_unused_actions(mdp: MDP, expert: Expert) -> MDP:
     if not isinstance(expert, Expert) or not expert.has_actions:
         raise InputError("Masking needs an Expert whose actions were recorded.")
     kept = expert.on(mdp).possible
-    return MDP.from_pairs(
+    masked = MDP.from_pairs(
         mdp.pair_state[kept],
         mdp.pair_action[kept],
         mdp.continuing[kept],
@@ -27,3 +27,5 @@ def mask_unused_actions(mdp: MDP, expert: Expert) -> MDP:
         action_labels=mdp.action_labels,
         grid=mdp.grid,
     )
+    masked.notes = mdp.notes
+    return masked

@@ -1,17 +1,20 @@
 """Reading an expert from a table of a policy, of counts or of demonstrations."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Floats, Indices, first, sums_to_one
+from irl_cvx.mdp.arrays import Floats, Indices, Mask, sums_to_one
 from irl_cvx.mdp.expert import Expert
 from irl_cvx.mdp.policies import unusable_action
 from irl_cvx.mdp.process import MDP
-from irl_cvx.mdp.trajectories import Trajectories
+from irl_cvx.tables.demonstrations import read_demonstrations
 from irl_cvx.tables.header import Layout, Renames
 from irl_cvx.tables.sources import Source
 from irl_cvx.tables.spelling import MISSING
-from irl_cvx.tables.table import Table, first_alike
+from irl_cvx.tables.steps import Steps
+from irl_cvx.tables.table import STOP_ROLES, Column, Table, first_alike, warn
 
 
 def read_expert(
@@ -27,7 +30,10 @@ def read_expert(
 
     - Demonstrations: ``trajectory, state``, and optionally ``action`` and ``step``. Without
       ``step``, each trajectory's rows are in the order of time.
-    - Counts: ``state, action, count``.
+    - A log, as for `read_mdp`: demonstrations with ``next_state``, ``terminated`` or ``done``, and
+      ``truncated``. Each run closes with its last next state. Without ``trajectory``, a run stops
+      at one of those flags, or where the next state is not the following row's state.
+    - Counts: ``state, action, count``, or ``state, action`` with a row per observed choice.
     - A policy: ``state, action``, and optionally ``probability``. States may be left out.
 
     Parameters
@@ -38,33 +44,42 @@ def read_expert(
     columns, encoding, decimal, sheet
         As for `read_mdp`.
     """
-    layout = Layout(("state",), ("action", "trajectory", "step", "probability", "count"), columns)
+    optional = ("action", "trajectory", "step", "probability", "count", "done", "truncated")
+    layout = Layout(("state",), optional, columns, foreign=("next_state", "terminated"))
     table = Table(path, layout, encoding=encoding, decimal=decimal, sheet=sheet)
     if "trajectory" not in table:
         _require_choices(table)
     states = table.indices(table["state"], mdp.state_labels)
     actions = _actions(table, mdp, states)
-    if "trajectory" in table:
-        return _demonstrations(table, mdp, states, actions)
+    next_states, doubts = _next_states(table, mdp)
+    steps = Steps(table, states, actions, next_states)
+    if _are_demonstrations(steps):
+        expert, more_doubts = read_demonstrations(steps, mdp)
+        warn(doubts + more_doubts)
+        return expert
     choices: Floats | Indices
+    build: Callable[[MDP, Floats | Indices], Expert]
     if "count" in table:
-        choices = _weights(table, "count", mdp, states, actions)
+        build, choices = Expert.from_counts, _weights(table, "count", mdp, states, actions)
     elif "probability" in table:
-        choices = _stochastic_policy(table, mdp, states, actions)
+        build, choices = Expert.from_policy, _stochastic_policy(table, mdp, states, actions)
     else:
-        choices = _deterministic_policy(table, mdp, states, actions)
+        choices = _bare_choices(steps, mdp)
+        build = Expert.from_policy if choices.ndim == 1 else Expert.from_counts
     try:
-        return (Expert.from_counts if "count" in table else Expert.from_policy)(mdp, choices)
+        return build(mdp, choices)
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from error
 
 
 def _require_choices(table: Table) -> None:
-    if "action" not in table or "step" in table:
+    shows_runs = any(role in table for role in ("next_state", *STOP_ROLES))
+    if "action" not in table or ("step" in table and not shows_runs):
         raise InputError(
             f"{table.name} is neither a policy (state, action) nor demonstrations (trajectory, "
             "state, and optionally action and step). Add the missing column, or name yours with "
-            "the columns option."
+            "the columns option. If the table is wide, with a column per action or per step, "
+            "reshape it to a row per entry, as pandas.melt does."
         )
     if "count" in table and "probability" in table:
         raise InputError(
@@ -78,43 +93,37 @@ def _actions(table: Table, mdp: MDP, states: Indices) -> Indices:
     if "action" not in table:
         return np.full(len(table), -1)
     column, is_terminal = table["action"], mdp.is_terminal[states]
-    is_missing = column.per_row(
-        column.texts.str.fullmatch(MISSING) | column.texts.str.fullmatch(r"-1(?:[.,]0+)?")
-    )
-    actions = table.indices(column, mdp.action_labels, optional=is_missing | is_terminal)
+    actions = table.indices(column, mdp.action_labels, optional=_unrecorded(column) | is_terminal)
     return np.where(is_terminal, -1, actions)
 
 
-def _demonstrations(table: Table, mdp: MDP, states: Indices, actions: Indices) -> Expert:
-    names, (owner,) = table.labels(table["trajectory"])
-    table.refuse_missing_integers(table["trajectory"], names, suspect=True)
-    order = _by_step(table, owner) if "step" in table else np.argsort(owner, kind="stable")
-    steps = Trajectories(np.bincount(owner), states[order], actions[order])
-    return Expert.from_trajectories(mdp, steps.checked(mdp, lambda step: table.where(order[step])))
-
-
-def _by_step(table: Table, owner: Indices) -> Indices:
-    """The order of the rows, whose steps must count up by one: discounting depends on them."""
-    column = table["step"]
-    step = table.numbers(column)
-    table.refuse(
-        step != np.round(step), lambda row: f"the step {column.text(row)!r} is not a whole number."
+def _next_states(table: Table, mdp: MDP) -> tuple[Indices, list[str]]:
+    """Each row's next state, or -1 if it has none, and a doubt if the MDP lacks one."""
+    if "next_state" not in table:
+        return np.full(len(table), -1), []
+    column = table["next_state"]
+    next_states = table.indices(column, mdp.state_labels, optional=True)
+    return next_states, table.doubts(
+        (next_states < 0) & ~_unrecorded(column),
+        lambda row: f"the MDP has no state {column.text(row)!r}, so that next_state was left out.",
     )
-    order = np.lexsort((step, owner))
-    broken = (np.diff(owner[order]) == 0) & (np.diff(step[order]) != 1)
-    if broken.any():
-        before, row = order[first(broken) : first(broken) + 2]
-        fault = (
-            f"repeats step {step[row]:.0f} of {table.place(before)}. Remove one row, or give "
-            "each trajectory its own name."
-            if step[row] == step[before]
-            else f"jumps from step {step[before]:.0f} to step {step[row]:.0f}. Add the missing "
-            "rows, or start a new trajectory there."
-        )
-        raise InputError(
-            f"{table.where(row)}: trajectory {table['trajectory'].text(row)!r} {fault}"
-        )
-    return order
+
+
+def _unrecorded(column: Column) -> Mask:
+    texts = column.texts.str
+    return np.asarray(column.per_row(texts.fullmatch(MISSING) | texts.fullmatch(r"-1(?:[.,]0+)?")))
+
+
+def _are_demonstrations(steps: Steps) -> bool:
+    table = steps.table
+    if any(role in table for role in ("trajectory", "step", "truncated")):
+        return "trajectory" in table or "count" not in table
+    if "count" in table or "probability" in table:
+        return False
+    if not any(role in table for role in ("next_state", *STOP_ROLES)):
+        return False
+    # A policy may note where each action leads, but it lists a state once.
+    return bool(np.bincount(steps.state).max() > 1 or steps.mostly_follow_on)
 
 
 def _refuse_unavailable(table: Table, mdp: MDP, states: Indices, actions: Indices) -> None:
@@ -124,19 +133,29 @@ def _refuse_unavailable(table: Table, mdp: MDP, states: Indices, actions: Indice
     )
 
 
-def _deterministic_policy(table: Table, mdp: MDP, states: Indices, actions: Indices) -> Indices:
+def _bare_choices(steps: Steps, mdp: MDP) -> Indices:
+    """An action per state, or counts of shape (S, A) if the rows are choices that disagree."""
+    table, states, actions = steps.table, steps.state, steps.action
     _refuse_unavailable(table, mdp, states, actions)
-    earlier = first_alike(np.where(actions >= 0, states, -1))
+    given = actions >= 0
+    earlier = first_alike(np.where(given, states, -1))
+    differs = actions != actions[earlier]
+    if differs.any():
+        pairs = states[given] * mdp.n_actions + actions[given]
+        counts = np.bincount(pairs, minlength=mdp.n_states * mdp.n_actions)
+        if counts.max() > 1:  # a policy with a slip, or without its probabilities, repeats no row
+            return counts.reshape(mdp.n_states, mdp.n_actions)
     table.refuse(
-        actions != actions[earlier],
+        differs,
         lambda row: (
             f"{mdp.state_labels.describe(states[row])} has another action on "
-            f"{table.place(earlier[row])}. Add a 'probability', 'count' or 'trajectory' column, "
-            "or name yours with the columns option."
+            f"{table.place(earlier[row])}, and no row repeats, so this could be a policy or "
+            "observed choices. Add a 'probability', 'count' or 'trajectory' column, or name yours "
+            "with the columns option."
         ),
     )
     policy = np.full(mdp.n_states, -1)
-    policy[states[actions >= 0]] = actions[actions >= 0]
+    policy[states[given]] = actions[given]
     return policy
 
 

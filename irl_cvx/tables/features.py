@@ -32,7 +32,8 @@ def read_features(
     ``phi(s, a) = sum_s' P(s, a, s') phi(s, a, s')``.
 
     Every state, available pair or possible transition needs a row. Rows for unavailable pairs
-    and impossible transitions are ignored.
+    and impossible transitions are ignored, and so are rows for states and actions that an
+    estimated MDP never saw.
 
     Parameters
     ----------
@@ -49,9 +50,14 @@ def read_features(
     labels["next_state"] = mdp.state_labels
     sizes = [len(labels[role]) for role in roles]
 
-    states = table.indices(table["state"], mdp.state_labels)
+    is_estimated = bool(mdp.notes)
+    states = table.indices(table["state"], mdp.state_labels, optional=is_estimated)
     ignored = mdp.is_terminal[states] & (len(roles) > 1)
-    rest = [table.indices(table[role], labels[role], optional=ignored) for role in roles[1:]]
+    rest = [
+        table.indices(table[role], labels[role], optional=ignored | is_estimated)
+        for role in roles[1:]
+    ]
+    ignored |= np.min([states, *rest], axis=0) < 0
     keys = np.where(ignored, -1, np.ravel_multi_index([states, *rest], sizes, mode="clip"))
     needed, average = _needs(mdp, roles)
     rows = _rows_with(keys, np.ravel_multi_index([needed[role] for role in roles], sizes))

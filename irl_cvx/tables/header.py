@@ -16,6 +16,8 @@ _ROLES = (
     "next_state",
     "probability",
     "terminated",
+    "done",
+    "truncated",
     "trajectory",
     "step",
     "count",
@@ -31,10 +33,17 @@ class Layout:
         The standard names, or *roles*.
     renames : mapping, optional
         Role -> the table's name for it, or any name -> None to leave that column out.
+    foreign : sequence of str
+        Optional roles that may be absent though renamed, since one mapping can serve the
+        several tables of a problem.
     """
 
     def __init__(
-        self, required: Sequence[str], optional: Sequence[str], renames: Renames | None
+        self,
+        required: Sequence[str],
+        optional: Sequence[str],
+        renames: Renames | None,
+        foreign: Sequence[str] = (),
     ) -> None:
         renames = {} if renames is None else renames
         if not isinstance(renames, Mapping):
@@ -48,10 +57,14 @@ class Layout:
                     f"but {role!r} is none of {listing(_ROLES)}."
                 )
         self._left_out = {column_key(role) for role, name in renames.items() if name is None}
-        roles = [role for role in (*required, *optional) if renames.get(role, role) is not None]
+        roles = [
+            role for role in (*required, *optional, *foreign) if renames.get(role, role) is not None
+        ]
         given = {role: renames[role] for role in roles if role in renames}
         self.required = [
-            str(given.get(role, role)) for role in roles if role in (*required, *given)
+            str(given.get(role, role))
+            for role in roles
+            if role in (*required, *given) and role not in foreign
         ]
         self._roles = {column_key(role): role for role in roles if role not in given}
         self._roles |= {column_key(name): role for role, name in given.items()}
@@ -74,11 +87,17 @@ class Layout:
         if not closest:
             return InputError(f"{source} is empty.")
         lacking = listing([repr(name) for name in self.lacking(closest)]) or "a second column"
+        reshaping = (
+            "If the table is wide, with a column per state, reshape it to a row per entry, as "
+            "pandas.melt does."
+        )
+        if len(self.lacking(closest)) == len(self.required):
+            reshaping = f"If that row holds data, add a header row above it. {reshaping}"
         return InputError(
             f"{source} has no header with the columns {listing(self.required)}. The closest row "
             f"has {listing([repr(name[:40]) for name in closest])} and lacks {lacking}. Rename "
             "columns in the table or with the columns option, and separate them with commas, "
-            "semicolons or tabs."
+            f"semicolons or tabs. {reshaping}"
         )
 
     def locate(self, header: Sequence[Any], where: str) -> tuple[dict[str, int], list[int]]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import os
+import re
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -26,16 +27,22 @@ MOST_CELLS = 100_000_000
 _HEADER_ROWS = 100
 _HEADER_CHARACTERS = 1_000_000
 _SEPARATORS = (",", ";", "\t")
+_FORMULA_TAG = re.compile(rb"[<:]f[ >]")
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A header and the rows under it. `separator` is None unless they come from a text file."""
+    """A header and the rows under it.
+
+    `separator` is None unless they come from a text file. `uncalculated` gives, by column, the
+    first row of the body with a formula whose value the workbook does not hold.
+    """
 
     name: str
     header: list[Any]
     body: pd.DataFrame
     separator: str | None = None
+    uncalculated: dict[int, int] = field(default_factory=dict)
 
     def place(self, row: int) -> str:
         """A row of the body, as the user sees it: ``line 7`` or ``row 7``."""
@@ -158,17 +165,25 @@ def _from_workbook(path: Path, name: str, layout: Layout, sheet: str | None) -> 
 
     try:
         with path.open("rb") as stream:
-            unpacked = sum(part.file_size for part in zipfile.ZipFile(stream).infolist())
+            archive = zipfile.ZipFile(stream)
+            unpacked = sum(part.file_size for part in archive.infolist())
             _require_at_most(name, unpacked, MOST_BYTES, "bytes when unpacked")
             workbook = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            return _from_sheets(workbook.worksheets, name, layout, sheet)
+            title, cells = _from_sheets(workbook.worksheets, name, layout, sheet)
+            parts = (part for part in archive.namelist() if "worksheets/" in part)
+            if len(cells.body) and any(_FORMULA_TAG.search(archive.read(part)) for part in parts):
+                typed = openpyxl.load_workbook(stream, read_only=True)[title]
+                return replace(cells, uncalculated=_uncalculated(cells, typed, workbook[title]))
+            return cells
     except InputError:
         raise
     except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError) as error:
         raise InputError(f"{name} is not a readable .xlsx workbook: {error}.") from error
 
 
-def _from_sheets(sheets: list[Any], name: str, layout: Layout, chosen: str | None) -> Cells:
+def _from_sheets(
+    sheets: list[Any], name: str, layout: Layout, chosen: str | None
+) -> tuple[str, Cells]:
     import pandas as pd
 
     titles = [sheet.title for sheet in sheets]
@@ -195,4 +210,18 @@ def _from_sheets(sheets: list[Any], name: str, layout: Layout, chosen: str | Non
     _require_shape(name, len(rows), len(header))
     body = pd.DataFrame(rows, columns=range(len(header)), dtype=object)
     body.index += number + 1
-    return Cells(f"{name}, sheet {sheet.title!r}", header, body)
+    return sheet.title, Cells(f"{name}, sheet {sheet.title!r}", header, body)
+
+
+def _uncalculated(cells: Cells, typed: Any, calculated: Any) -> dict[int, int]:
+    """Compare a sheet as it was typed with its stored values."""
+    typed.reset_dimensions()
+    area = {"min_row": cells.body.index[0], "max_col": len(cells.header)}
+    rows = zip(typed.iter_rows(**area), calculated.iter_rows(**area), strict=True)
+    found: dict[int, int] = {}
+    for row, (formulas, values) in enumerate(rows):
+        for position, (formula, value) in enumerate(zip(formulas, values, strict=True)):
+            # A formula that came to empty text has no value either, but has the type of text.
+            if formula.data_type == "f" and value.value is None and value.data_type == "n":
+                found.setdefault(position, row)
+    return found

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irl_cvx.mdp.arrays import Floats, Mask
+from irl_cvx.mdp.arrays import Floats, Indices, Mask
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +24,7 @@ _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _LEAD = r"[+-]?[1-9][0-9]{0,2}"
 _FORMULA = r"'*\s*[=+\-@]"
 _WHOLE = re.compile(r"(-?(?:0|[1-9][0-9]{0,99}))(?:([.,])(0+))?")
+_PLAIN_INTEGERS = re.compile(r"(?:(?:0|-?[1-9][0-9]{0,14})\n)*+")
 _SCIENTIFIC = re.compile(r"-?[0-9](?:\.[0-9]+)?e\+[0-9]{2}")  # as R and numpy write integers
 
 
@@ -34,21 +35,44 @@ def column_key(name: Any) -> str:
 
 def guarded(cell: Any) -> Any:
     """Put an apostrophe before text that a spreadsheet would take for a formula."""
-    if isinstance(cell, str) and re.match(_FORMULA, cell) and not re.fullmatch(_NUMBER, cell):
-        return f"'{cell}"
+    text = str(cell)  # a path or an enum is written as its text too
+    if not isinstance(cell, float) and re.match(_FORMULA, text) and not re.fullmatch(_NUMBER, text):
+        return f"'{text}"
     return cell
 
 
 def unguarded(texts: pd.Series[str]) -> pd.Series[str]:
     """Undo `guarded`."""
+    if "'" not in "".join(texts.to_numpy()):
+        return texts
     return texts.str.replace(f"^'(?={_FORMULA})", "", regex=True)
 
 
 def tidied(texts: pd.Series[str]) -> pd.Series[str]:
     """Drop surrounding spaces, and give accents and full-width numbers their usual characters."""
-    texts = texts.str.strip().str.normalize("NFC")
+    texts = texts.str.strip()
+    if "".join(texts.to_numpy()).isascii():
+        return texts
+    texts = texts.str.normalize("NFC")
     is_wide = texts.str.fullmatch("-?[\uff0b-\uff19][.,\uff0b-\uff19]*")
     return texts.mask(is_wide, texts[is_wide].str.normalize("NFKC"))
+
+
+def label_text(label: Any) -> str:
+    """A label as text. A tuple reads the same whether its numbers are Python's or numpy's."""
+    return str(plain_tuple(label) if isinstance(label, tuple) else label)
+
+
+def plain_tuple(label: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(part.item() if isinstance(part, np.generic) else part for part in label)
+
+
+def plain_integers(texts: pd.Series[str]) -> Indices | None:
+    """The integers, if every text is one in its only usual spelling. One match checks them all."""
+    lines = "\n".join(texts.to_numpy()) + "\n"
+    if lines.count("\n") != len(texts) or not _PLAIN_INTEGERS.fullmatch(lines):
+        return None
+    return np.fromstring(lines, dtype=np.intp, sep="\n")
 
 
 def whole_number(text: str, decimal_marks: str) -> int | None:

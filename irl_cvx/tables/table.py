@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irl_cvx.errors import InputError
+from irl_cvx.errors import InputError, IRLWarning
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, first, listing
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.tables import spelling
@@ -20,19 +21,22 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LABEL_ROLES = ("state", "action", "next_state", "trajectory")
+STOP_ROLES = ("terminated", "done", "truncated")
 
 
 @dataclass(frozen=True)
 class Column:
     """Row i holds ``texts[codes[i]]``, so each distinct cell is interpreted once.
 
-    `stored` marks the cells that came as numbers, whose spelling is not in doubt.
+    `stored` marks the cells that came as numbers, whose spelling is not in doubt. `tuples`
+    has the cells that came as tuples, by their text.
     """
 
     name: str
     codes: Indices
     texts: pd.Series[str]
     stored: Mask
+    tuples: dict[str, tuple[Any, ...]]
 
     def per_row(self, per_text: Any) -> Any:
         return np.asarray(per_text)[self.codes]
@@ -40,9 +44,17 @@ class Column:
     def text(self, row: int) -> str:
         return str(self.texts.iloc[self.codes[row]])
 
-    @property
+    def holds(self, text: str) -> Mask:
+        return np.asarray(self.per_row(self.texts.to_numpy() == text))
+
+    @cached_property
     def blank(self) -> Mask:
-        return np.asarray(self.per_row(self.texts == ""))
+        return self.holds("")
+
+    @cached_property
+    def integers(self) -> Indices | None:
+        """Each text's value if all are plain integers, as a million steps or run numbers are."""
+        return spelling.plain_integers(self.texts)
 
 
 class Table:
@@ -70,34 +82,57 @@ class Table:
         self._cells = load(source, layout, encoding, sheet)
         self.name = self._cells.name
         roles, others = layout.locate(self._cells.header, self.name)
-        columns = [self._read(at) for at in [*roles.values(), *(others if keep_others else [])]]
+        positions = [*roles.values(), *(others if keep_others else [])]
+        self._report_formulas(positions, [roles[role] for role in roles if role not in STOP_ROLES])
+        columns = [self._read(at) for at in positions]
         is_empty = np.all([column.blank for column in columns], axis=0)
-        is_header = np.all([c.per_row(c.texts == c.name) for c in columns], axis=0)
+        is_header = np.all([column.holds(column.name) for column in columns], axis=0)
         self._rows = np.flatnonzero(~is_empty & ~is_header)
         if not len(self._rows):
             raise InputError(f"{self.name} has no rows under its header.")
-        columns = [_keeping(column, self._rows) for column in columns]
+        if len(self._rows) < len(is_empty):
+            columns = [_keeping(column, self._rows) for column in columns]
         self._roles = dict(zip(roles, columns, strict=False))
         self.others = columns[len(roles) :]
+
+    def _report_formulas(self, positions: list[int], essential: list[int]) -> None:
+        for position, row in self._cells.uncalculated.items():
+            problem = (
+                f"{self.name}, {self._cells.place(row)}: the {self._cells.header[position]!r} cell "
+                "is a formula that was never calculated, so it reads as empty. Open the workbook "
+                "in a spreadsheet and save it, or write values in place of formulas."
+            )
+            if position in essential:
+                raise InputError(problem)
+            if position in positions:
+                warnings.warn(problem, IRLWarning, stacklevel=4)
 
     def _read(self, position: int) -> Column:
         import pandas as pd
 
+        name, cells = self._cells.header[position], self._cells.body.iloc[:, position]
+        is_text_file = self._cells.separator is not None
         try:
-            codes, cells = self._cells.body.iloc[:, position].factorize(use_na_sentinel=False)
-        except TypeError as error:
-            name = self._cells.header[position]
+            codes, distinct = (
+                pd.factorize(cells.to_numpy())
+                if is_text_file
+                else cells.factorize(use_na_sentinel=False)
+            )
+        except (TypeError, NotImplementedError) as error:
             raise InputError(
-                f"{self.name} holds lists or arrays in the column {name!r}."
+                f"{self.name} holds lists or arrays in the column {name!r}. Make them tuples."
             ) from error
         # The column's name rides along at the end, to be tidied like the cells.
-        values = pd.Series([*cells.tolist(), self._cells.header[position]], dtype=object)
-        texts = values.where(values.notna(), "").map(str).astype(object)
-        stored = np.array(values.map(type) != str)  # noqa: E721 (an elementwise comparison)
-        if self._cells.separator is not None:
-            texts = spelling.unguarded(texts)
-        texts = spelling.tidied(texts)
-        return Column(texts.iloc[-1], codes, texts.iloc[:-1], stored[:-1])
+        values = pd.Series([*distinct.tolist(), name], dtype=object)
+        if is_text_file:
+            texts = spelling.tidied(spelling.unguarded(values))
+            return Column(texts.iloc[-1], codes, texts.iloc[:-1], np.zeros(len(distinct), bool), {})
+        kinds = values.map(type)
+        stored, is_tuple = ~kinds.isin([str]).to_numpy(), kinds.isin([tuple]).to_numpy()
+        values[is_tuple] = values[is_tuple].map(spelling.plain_tuple)
+        texts = spelling.tidied(values.where(values.notna(), "").map(str).astype(object))
+        tuples: dict[str, Any] = dict(zip(texts[is_tuple], values[is_tuple], strict=True))
+        return Column(texts.iloc[-1], codes, texts.iloc[:-1], stored[:-1], tuples)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -120,6 +155,13 @@ class Table:
             row = first(broken)
             raise InputError(f"{self.where(row)}: {cause(row)}")
 
+    def doubts(self, suspect: Mask, cause: Callable[[int], str]) -> list[str]:
+        """A sentence on the first suspect row, if there is one."""
+        if not suspect.any():
+            return []
+        row = first(suspect)
+        return [f"{self.where(row)}: {cause(row)} Such rows: {suspect.sum():,}."]
+
     def require_filled(self, column: Column, needed: Any = True) -> None:
         self.refuse(
             column.blank & needed,
@@ -132,7 +174,7 @@ class Table:
         if self._decimal is not None:
             return self._decimal
         numeric = [column for role, column in self._roles.items() if role not in _LABEL_ROLES]
-        typed = [column.texts[~column.stored] for column in (*numeric, *self.others)]
+        typed = [c.texts[~c.stored] for c in (*numeric, *self.others) if c.integers is None]
         point, comma = (
             any(spelling.shows_decimal_mark(texts, mark) for texts in typed)
             for mark in spelling.MARKS
@@ -144,6 +186,8 @@ class Table:
 
     def values(self, column: Column, *, truth: bool = False) -> Floats:
         """The number in each row, or NaN. With `truth`, words such as "true" count as 1 or 0."""
+        if column.integers is not None:
+            return np.asarray(column.per_row(column.integers.astype(float)))
         numbers = np.empty(len(column.texts))
         for part, marks in ((column.stored, "."), (~column.stored, self._decimal_marks)):
             numbers[part] = spelling.parse_numbers(column.texts[part], marks)
@@ -160,6 +204,8 @@ class Table:
 
     def require_numbers(self, column: Column, numbers: Floats, needed: Any = True) -> None:
         """Raise `InputError` unless the needed rows hold finite numbers with one reading."""
+        if column.integers is not None:
+            return
         self.require_filled(column, needed)
         self.refuse(
             ~np.isfinite(numbers) & needed,
@@ -205,25 +251,42 @@ class Table:
 
         for column in columns:
             self.require_filled(column)
-        cells = np.column_stack([column.per_row(column.texts) for column in columns])
-        codes, texts = pd.factorize(cells.ravel())
-        wholes = [spelling.whole_number(text, self._decimal_marks) for text in texts]
-        are_integers = None not in wholes
-        present = set(texts)
-        among_text = (  # 3.0 is still 3, if there is a 3
-            str(whole) if whole is not None and str(whole) in present else text
-            for text, whole in zip(texts, wholes, strict=True)
-        )
-        meanings = np.array(wholes if are_integers else list(among_text), dtype=object)
-        merged, labels = pd.factorize(meanings, sort=are_integers)
-        return labels.tolist(), merged[codes].reshape(cells.shape).T
+        offsets = np.cumsum([0, *(len(column.texts) for column in columns)])
+        codes = np.array([column.codes + at for column, at in zip(columns, offsets, strict=False)])
+        integers = [column.integers for column in columns if column.integers is not None]
+        if len(integers) == len(columns):
+            values, merged = np.unique(np.concatenate(integers), return_inverse=True)
+            return values.tolist(), merged[codes]
+        appearance, used = pd.factorize(codes.ravel(order="F"))
+        texts = np.concatenate([column.texts.to_numpy() for column in columns])[used]
+        meanings, are_integers = self._meanings(texts)
+        merged, names = pd.factorize(meanings, sort=are_integers)
+        tuples = {text: cell for column in columns for text, cell in column.tuples.items()}
+        labels = list(map(tuples.get, names, names))
+        return labels, merged[appearance].reshape(codes.shape, order="F")
+
+    def _meanings(self, texts: Any) -> tuple[Any, bool]:
+        """The label that each text spells, and whether all are integers."""
+        import pandas as pd
+
+        cells = pd.Series(texts, dtype=object)
+        numerals = np.flatnonzero(cells.str.fullmatch(r"-?[0-9][0-9.,e+]*"))
+        wholes = [spelling.whole_number(text, self._decimal_marks) for text in texts[numerals]]
+        if len(wholes) == len(texts) and None not in wholes:
+            return np.array(wholes, dtype=object), True
+        meanings, present = texts.copy(), set(texts[numerals])
+        for at, whole in zip(numerals, wholes, strict=True):
+            if str(whole) in present:  # 3.0 is still 3, if there is a 3
+                meanings[at] = str(whole)
+        return meanings, False
 
     def refuse_missing_integers(self, column: Column, labels: list[Any], suspect: Any) -> None:
         """Among labels that are otherwise integers, NA or #REF! is a lost value, not a name."""
         if not isinstance(labels[0], str):
             return
-        names = [label for label in labels if not spelling.MISSING.fullmatch(label)]
-        if names and all(spelling.whole_number(name, ".") is not None for name in names):
+        names = (name for name in map(str, labels) if not spelling.MISSING.fullmatch(name))
+        are_whole = (spelling.whole_number(name, ".") is not None for name in names)
+        if next(are_whole, False) and all(are_whole):
             self.refuse(
                 column.per_row(column.texts.str.fullmatch(spelling.MISSING)) & suspect,
                 lambda row: (
@@ -236,17 +299,19 @@ class Table:
         """Each row's index among an MDP's labels. An optional row that has none gets -1."""
         import pandas as pd
 
-        texts = spelling.tidied(pd.Series([str(label) for label in labels], dtype=object))
-        positions = {text: at for at, text in enumerate(texts)}
+        texts = spelling.tidied(pd.Series(list(map(spelling.label_text, labels)), dtype=object))
+        positions = dict(zip(texts.tolist(), range(len(texts)), strict=True))
 
-        def find(text: str) -> int:
-            if text in positions:
-                return positions[text]
+        def find_respelt(text: str) -> int:
+            if text.startswith("("):  # a tuple, typed without its spaces
+                return positions.get(", ".join(part.strip() for part in text.split(",")), -1)
             whole = spelling.whole_number(text.lstrip("0") or text[:1], self._decimal_marks)
             whole = spelling.whole_number(text, self._decimal_marks) if whole is None else whole
             return -1 if whole is None else positions.get(str(whole), -1)
 
-        indices: Indices = column.per_row([find(text) for text in column.texts])
+        found = np.array(column.texts.map(positions).fillna(-1), dtype=np.intp)
+        found[found < 0] = [find_respelt(text) for text in column.texts[found < 0]]
+        indices: Indices = column.per_row(found)
         unknown = (indices < 0) & ~np.asarray(optional)
         self.require_filled(column, unknown)
         self.refuse(
@@ -271,5 +336,13 @@ def _keeping(column: Column, rows: Indices) -> Column:
 
 def first_alike(keys: Any) -> Indices:
     """For each row, the first row with the same key."""
-    _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
-    return np.asarray(firsts[group])
+    import pandas as pd
+
+    group = pd.factorize(keys)[0]  # numbered by first appearance, so a first row sets a record
+    return np.flatnonzero(np.diff(np.maximum.accumulate(group), prepend=-1))[group]
+
+
+def warn(doubts: list[str]) -> None:
+    """Warn at the line that called the reader, which calls this."""
+    for doubt in doubts:
+        warnings.warn(doubt, IRLWarning, stacklevel=3)

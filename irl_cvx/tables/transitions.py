@@ -1,6 +1,5 @@
-"""Reading an MDP from a table of transitions."""
+"""Reading an MDP from a table of transitions or from a log."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,11 +8,16 @@ import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, as_floats, sums_to_one
+from irl_cvx.mdp.estimation import NOTHING_TO_LEARN, count_steps, false_endings
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
 from irl_cvx.tables.header import Layout, Renames
+from irl_cvx.tables.slips import misspelt_states
 from irl_cvx.tables.sources import MOST_CELLS, Source
-from irl_cvx.tables.table import Table, first_alike
+from irl_cvx.tables.steps import Steps
+from irl_cvx.tables.table import STOP_ROLES, Table, first_alike, warn
+
+MOVE_ROLES = ("state", "action", "next_state")
 
 
 def read_mdp(
@@ -28,9 +32,14 @@ def read_mdp(
 ) -> MDP:
     """Read an MDP from a table with a row per ``state, action, next_state``.
 
-    The columns ``probability`` (1 if absent) and ``terminated`` are optional. A state that
-    appears only as a next state is terminal. Labels are integers, ordered by value, or text, in
-    order of first appearance.
+    - Transitions: each possible move once, optionally with ``probability`` (1 if absent) and
+      ``terminated``.
+    - A log: a row per step taken, optionally with ``trajectory``, ``step``, ``terminated`` or
+      ``done``, and ``truncated``. The probabilities are estimated by counting, and the MDP's
+      ``notes`` say how thin the counts are.
+
+    A state that appears only as a next state is terminal. Labels are integers, ordered by value,
+    or else text or tuples, in order of first appearance.
 
     Parameters
     ----------
@@ -48,34 +57,108 @@ def read_mdp(
         The decimal mark, for a table that leaves a number such as 1,234 in doubt.
     sheet : str, optional
         The sheet, for a workbook in which several have the required columns.
+
+    Warns
+    -----
+    IRLWarning
+        If a next state looks misspelt. For a log, also if a state is terminal only because it
+        was never left, if ``done`` may be a time limit, or if there is nothing to learn.
     """
-    layout = Layout(("state", "action", "next_state"), ("probability", "terminated"), columns)
+    optional, foreign = ("probability", *STOP_ROLES), ("trajectory", "step", "count")
+    layout = Layout(MOVE_ROLES, optional, columns, foreign)
     table = Table(path, layout, encoding=encoding, decimal=decimal, sheet=sheet)
+    steps, states, actions = labelled_steps(table)
+    is_log, doubts = tell_log(steps)
+    mdp, more_doubts = (counted_mdp if is_log else _listed_mdp)(
+        steps, states, actions, discount, start
+    )
+    warn(doubts + more_doubts)
+    return mdp
+
+
+def labelled_steps(table: Table) -> tuple[Steps, Labels, Labels]:
+    """The rows as indices, and the states and the actions that they name."""
     state_names, (state, next_state) = table.labels(table["state"], table["next_state"])
     action_names, (action,) = table.labels(table["action"])
+    if len(state_names) * len(action_names) > MOST_CELLS:
+        raise InputError(
+            f"{table.name} has {len(state_names):,} states and {len(action_names):,} actions, and "
+            f"the limit for their product is {MOST_CELLS:,}. Reuse action labels from state to "
+            "state."
+        )
     states = Labels("state", len(state_names), state_names)
     actions = Labels("action", len(action_names), action_names)
-    if len(states) * len(actions) > MOST_CELLS:
-        raise InputError(
-            f"{table.name} has {len(states):,} states and {len(actions):,} actions, and the limit "
-            f"for their product is {MOST_CELLS:,}. Reuse action labels from state to state."
-        )
-    ends = table.flags(table["terminated"]) if "terminated" in table else np.zeros(len(table), bool)
-    leads_nowhere = (np.bincount(state, minlength=len(states)) == 0)[next_state] & ~ends
-    table.refuse_missing_integers(table["next_state"], state_names, suspect=leads_nowhere)
-    _refuse_misspelt_states(table, states, next_state, leads_nowhere)
-    keys, pair = np.unique(state * len(actions) + action, return_inverse=True)
+    return Steps(table, state, action, next_state), states, actions
+
+
+def tell_log(steps: Steps) -> tuple[bool, list[str]]:
+    """Whether the rows are steps taken and not a list of possible moves, and any doubt of it."""
+    table = steps.table
     if "probability" in table:
-        probability = _probabilities(table, pair)
+        return False, []
+    if any(role in table for role in ("trajectory", "step", "truncated")):
+        return True, []
+    earlier = first_alike(steps.pairs)
+    outcome = 2 * steps.next_state + steps.marked_ends
+    differs = outcome != outcome[earlier]
+    if not differs.any():  # both readings give the same probabilities
+        n_repeats = np.count_nonzero(earlier != np.arange(len(table)))
+        return bool(n_repeats > len(table) / 2 or (n_repeats and steps.mostly_follow_on)), []
+    if len(np.unique(2 * steps.moves + steps.marked_ends)) < len(table):
+        return True, []
+
+    def cause(row: int) -> str:
+        return (
+            f"{_pair(table, row)} has another outcome on {table.place(earlier[row])}, and no row "
+            "repeats. If these are transitions, add a 'probability' column, or name yours with "
+            "the columns option. If they are a log, add a 'trajectory' column."
+        )
+
+    if "count" in table or not steps.follow_on.any():
+        table.refuse(differs, cause)
+    return True, table.doubts(differs, lambda row: f"{cause(row)} They were counted as a log.")
+
+
+def counted_mdp(
+    steps: Steps, states: Labels, actions: Labels, discount: float, start: Any
+) -> tuple[MDP, list[str]]:
+    """The MDP that a log shows, and the doubts that deserve a warning."""
+    ends, on_done = steps.ends
+    doubts = _check_dead_ends(steps, states, ends) + on_done
+    mdp = count_steps(
+        steps.state,
+        steps.action,
+        steps.next_state,
+        ends,
+        discount,
+        shape=(len(states), len(actions)),
+        start=None if start is None else _start_distribution(start, states),
+        state_labels=states,
+        action_labels=actions,
+    )
+    mdp.notes += tuple(on_done)
+    doubts += [note for note in mdp.notes if note == NOTHING_TO_LEARN]
+    return mdp, doubts + false_endings(mdp, steps.state, steps.next_state, ends)
+
+
+def _listed_mdp(
+    steps: Steps, states: Labels, actions: Labels, discount: float, start: Any
+) -> tuple[MDP, list[str]]:
+    ends, next_state = steps.marked_ends, steps.next_state
+    doubts = _check_dead_ends(steps, states, ends)
+    _, firsts, pair = np.unique(steps.pairs, return_index=True, return_inverse=True)
+    if "probability" in steps.table:
+        probability = _probabilities(steps.table, pair)
     else:
-        probability = _certainties(table, pair, 2 * next_state + ends)
+        probability = np.bincount(firsts, minlength=len(pair)).astype(float)  # the rest repeat them
+    shape = (len(firsts), len(states))
     continuing, ending = (
-        sp.coo_array((probability[part], (pair[part], next_state[part])), (len(keys), len(states)))
+        sp.coo_array((probability[part], (pair[part], next_state[part])), shape)
         for part in (~ends, ends)
     )
-    return MDP.from_pairs(
-        keys // len(actions),
-        keys % len(actions),
+    mdp = MDP.from_pairs(
+        steps.state[firsts],
+        steps.action[firsts],
         continuing,
         discount,
         ending=ending,
@@ -83,6 +166,17 @@ def read_mdp(
         state_labels=states,
         action_labels=actions,
     )
+    return mdp, doubts
+
+
+def _check_dead_ends(steps: Steps, states: Labels, ends: Mask) -> list[str]:
+    """A lost or mistyped next state has no rows of its own, and would become terminal."""
+    has_rows = np.bincount(steps.state, minlength=len(states)) > 0
+    leads_nowhere = ~has_rows[steps.next_state] & ~ends
+    if not leads_nowhere.any() or not isinstance(states[0], str):
+        return []
+    steps.table.refuse_missing_integers(steps.table["next_state"], list(states), leads_nowhere)
+    return misspelt_states(steps.table, states, has_rows, steps.next_state, leads_nowhere)
 
 
 def _pair(table: Table, row: int) -> str:
@@ -97,46 +191,11 @@ def _probabilities(table: Table, pair: Indices) -> Floats:
         broken[pair],
         lambda row: (
             f"the probabilities of {_pair(table, row)} sum to {totals[pair[row]]:.6g}. "
-            "They must sum to 1: look for a missing or repeated row."
+            "They must sum to 1: look for a missing or repeated row. If this is a log, leave the "
+            "column out."
         ),
     )
     return probability
-
-
-def _certainties(table: Table, pair: Indices, outcome: Indices) -> Floats:
-    """Probability 1 for each pair's first row, which its other rows may only repeat."""
-    earlier = first_alike(pair)
-    table.refuse(
-        outcome != outcome[earlier],
-        lambda row: (
-            f"{_pair(table, row)} has another outcome on {table.place(earlier[row])}. Add a "
-            "'probability' column, or name yours with the columns option."
-        ),
-    )
-    return np.asarray(earlier == np.arange(len(pair)), dtype=float)
-
-
-def _refuse_misspelt_states(
-    table: Table, states: Labels, next_state: Indices, leads_nowhere: Mask
-) -> None:
-    """A next state "Home" beside "home", or 007 beside 7, would silently become terminal."""
-    if not leads_nowhere.any() or not isinstance(states[0], str):
-        return
-    spellings = defaultdict(list)
-    for position, label in enumerate(states):
-        spellings[label.casefold().lstrip("0")].append(position)
-    twin = np.full(len(states), -1)
-    for positions in spellings.values():
-        if len(positions) > 1:
-            twin[positions] = np.roll(positions, 1)
-    table.refuse(
-        leads_nowhere & (twin[next_state] >= 0),
-        lambda row: (
-            f"{states.describe(next_state[row])} has no rows of its own, and looks like "
-            f"{states.describe(twin[next_state[row]])}. Spell them alike if they are one state. "
-            "If not, rename one, or mark this row as terminated."
-        ),
-    )
 
 
 def _start_distribution(start: Any, states: Labels) -> Floats:
@@ -147,7 +206,8 @@ def _start_distribution(start: Any, states: Labels) -> Floats:
         labels = list(start.keys())
         shares = as_floats([start[label] for label in labels], "start")
     else:
-        labels = list(start) if np.iterable(start) and not isinstance(start, str) else [start]
+        is_one_label = isinstance(start, str) or (isinstance(start, tuple) and start in states)
+        labels = list(start) if np.iterable(start) and not is_one_label else [start]
         if not labels:
             raise InputError("start lists no state.")
         if any(isinstance(label, float | np.floating) for label in labels):

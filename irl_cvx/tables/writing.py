@@ -34,7 +34,7 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     if write is None:
         raise InputError(f"Cannot write {path}: the name must end in .csv or .xlsx.")
     if any(name is not None for name in frame.index.names):
-        frame = frame.reset_index()
+        frame = frame.reset_index(allow_duplicates=True)
     with replacing(path) as draft:
         write(frame, draft)
 
@@ -43,7 +43,7 @@ def _write_csv(frame: pd.DataFrame, path: Path) -> None:
     guard = np.frompyfunc(guarded, 1, 1)  # unlike `map`, it leaves integers beside gaps exact
     safe = frame.copy()
     for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O":
+        if dtype.kind not in "biufM":
             safe.isetitem(position, guard(frame.iloc[:, position].to_numpy(dtype=object)))
     # With both characters in the line end, a cell that holds either is quoted.
     safe.rename(columns=guarded).to_csv(path, index=False, lineterminator="\r\n")
@@ -58,6 +58,8 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
             f"Cannot write {path.name}: a sheet holds {_SHEET_ROWS:,} rows and "
             f"{_SHEET_COLUMNS:,} columns. Write a .csv file."
         )
+    if frame.columns.nlevels > 1:
+        raise InputError(f"Cannot write {path.name}: give each column one name, or write a .csv.")
     with path.open("wb") as stream, pd.ExcelWriter(stream, engine="openpyxl") as workbook:
         try:
             frame.to_excel(workbook, index=False)
