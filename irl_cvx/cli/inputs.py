@@ -23,7 +23,7 @@ Transitions = Annotated[
 ExpertTable = Annotated[
     Path | None,
     typer.Argument(
-        metavar="[EXPERT]",
+        metavar="EXPERT",
         help="A policy (state, action) or demonstrations (trajectory, state, action). A log "
         "needs none.",
     ),

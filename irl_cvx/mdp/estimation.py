@@ -15,6 +15,8 @@ from irl_cvx.mdp.process import MDP
 
 _MOST_PAIRS = 20_000_000
 _FEW_STEPS = 10
+# Up to this many states with one action, or this share of the steps, is ordinary and only noted.
+_FORCED_STATES, _FORCED_SHARE = 2, 0.25
 
 NOTHING_TO_LEARN = (
     "There is nothing to learn: the steps show one action in every state, so nothing is known of "
@@ -63,7 +65,7 @@ def estimate_mdp(
     -----
     IRLWarning
         If some steps go on while others lead to a state that is terminal only because it was
-        never left.
+        never left, or if many steps are in states where only one action was tried.
     """
     if unseen not in ("unavailable", "stay"):
         raise InputError(f"unseen must be 'unavailable' or 'stay', not {unseen!r}.")
@@ -86,7 +88,7 @@ def estimate_mdp(
             "Number the states from 0, for example by numpy.unique(..., return_inverse=True)."
         )
 
-    mdp = count_steps(
+    mdp, doubts = count_steps(
         state,
         action,
         target,
@@ -101,7 +103,7 @@ def estimate_mdp(
     )
     # Where every step is the last, no action gains by an ending that the others lack.
     if mdp.continuing.nnz:
-        for doubt in false_endings(mdp, state, target, ends == 1, terminal):
+        for doubt in doubts:
             warnings.warn(doubt, IRLWarning, stacklevel=2)
     return mdp
 
@@ -116,8 +118,11 @@ def count_steps(
     shape: tuple[int, int],
     stay: bool = False,
     **options: Any,
-) -> MDP:
-    """The MDP of checked steps, with its notes. `options` go to `MDP.from_pairs`."""
+) -> tuple[MDP, list[str]]:
+    """The MDP of checked steps, and those of its notes that deserve a warning.
+
+    `options` go to `MDP.from_pairs`.
+    """
     n_states, n_actions = shape
     width = 2 * n_states  # a column for each next state with the episode going on, then ending
     keys = (state * n_actions + action) * width + target + n_states * ends
@@ -148,11 +153,10 @@ def count_steps(
         **options,
     )
     is_kept = ~mdp.is_terminal[tried // n_actions]
-    mdp.notes = (
-        *_coverage(mdp, tried[is_kept] // n_actions, tries[is_kept], stay),
-        *false_endings(mdp, state, target, ends, options.get("terminal")),
-    )
-    return mdp
+    doubts = _lost_choices(mdp, state)
+    doubts += _false_endings(mdp, state, target, ends, options.get("terminal"))
+    mdp.notes = (*_coverage(mdp, tried[is_kept] // n_actions, tries[is_kept], stay), *doubts)
+    return mdp, doubts
 
 
 def _coverage(mdp: MDP, pair_state: Indices, tries: Indices, stay: bool) -> list[str]:
@@ -176,8 +180,22 @@ def _coverage(mdp: MDP, pair_state: Indices, tries: Indices, stay: bool) -> list
     return notes
 
 
-def false_endings(
-    mdp: MDP, state: Indices, target: Indices, ends: Mask, terminal: Any = None
+def _lost_choices(mdp: MDP, state: Indices) -> list[str]:
+    """A sentence if much of the evidence is in states that were left with one action; or none."""
+    n_offered = np.bincount(mdp.pair_state, minlength=mdp.n_states)
+    is_forced = n_offered == 1
+    share = is_forced[state].mean()
+    if n_offered.max() == 1 or is_forced.sum() <= _FORCED_STATES or share <= _FORCED_SHARE:
+        return []
+    return [
+        f"In {is_forced.sum():,} states, with {share:.0%} of the steps, the other actions were "
+        "never tried and are unavailable, so those steps count as no choice. If they were on "
+        "offer, this can bias the reward badly: give the transitions as a table."
+    ]
+
+
+def _false_endings(
+    mdp: MDP, state: Indices, target: Indices, ends: Mask, terminal: Any
 ) -> list[str]:
     """A sentence on the states that were reached, and are terminal for want of steps; or none."""
     is_false = np.zeros(mdp.n_states, dtype=bool)

@@ -50,10 +50,9 @@ def unguarded(texts: pd.Series[str]) -> pd.Series[str]:
 
 def tidied(texts: pd.Series[str]) -> pd.Series[str]:
     """Drop surrounding spaces, and give accents and full-width numbers their usual characters."""
-    texts = texts.str.strip()
-    if "".join(texts.to_numpy()).isascii():
+    if re.fullmatch("[!-~]*", "".join(texts.to_numpy())):  # ASCII without spaces, in one pass
         return texts
-    texts = texts.str.normalize("NFC")
+    texts = texts.str.strip().str.normalize("NFC")
     is_wide = texts.str.fullmatch("-?[\uff0b-\uff19][.,\uff0b-\uff19]*")
     return texts.mask(is_wide, texts[is_wide].str.normalize("NFKC"))
 

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, as_floats, sums_to_one
-from irl_cvx.mdp.estimation import NOTHING_TO_LEARN, count_steps, false_endings
+from irl_cvx.mdp.estimation import NOTHING_TO_LEARN, count_steps
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
 from irl_cvx.tables.header import Layout, Renames
@@ -62,7 +62,8 @@ def read_mdp(
     -----
     IRLWarning
         If a next state looks misspelt. For a log, also if a state is terminal only because it
-        was never left, if ``done`` may be a time limit, or if there is nothing to learn.
+        was never left, if many steps are in states where only one action was tried, or if
+        ``done`` may be a time limit.
     """
     optional, foreign = ("probability", *STOP_ROLES), ("trajectory", "step", "count")
     layout = Layout(MOVE_ROLES, optional, columns, foreign)
@@ -125,7 +126,7 @@ def counted_mdp(
     """The MDP that a log shows, and the doubts that deserve a warning."""
     ends, on_done = steps.ends
     doubts = _check_dead_ends(steps, states, ends) + on_done
-    mdp = count_steps(
+    mdp, on_counts = count_steps(
         steps.state,
         steps.action,
         steps.next_state,
@@ -138,7 +139,7 @@ def counted_mdp(
     )
     mdp.notes += tuple(on_done)
     doubts += [note for note in mdp.notes if note == NOTHING_TO_LEARN]
-    return mdp, doubts + false_endings(mdp, steps.state, steps.next_state, ends)
+    return mdp, doubts + on_counts
 
 
 def _listed_mdp(

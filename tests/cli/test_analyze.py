@@ -37,6 +37,8 @@ def test_the_report_says_what_is_pinned_down(analyze):
     assert "+0.5 on work, -0.5 on home" in out
     assert "[red]road" in out
     assert "Not exact" not in out
+    assert "assumes that the expert is optimal" in out
+    assert "disagree" not in out
 
 
 def test_json_is_one_object_by_label(analyze):

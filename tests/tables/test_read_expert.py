@@ -21,6 +21,7 @@ STEPS = "trajectory,step,state,action\n"
             "policy",
             [0.25, 0.75, 0],
         ),
+        ("state,action\na,go\nb,go\na,stay\nc,\na,go", "counts", [2, 1, 1]),
         ("state;action;count\na;go;3,0\nb;go;1200", "counts", [3, 0, 1200]),
     ],
 )
@@ -72,6 +73,7 @@ def test_labels_that_look_missing_are_labels(saved):
         ('state,action,count\na,go,"1,234"', "line 2: .*decimals or thousands"),
         ("state,action,count,probability\na,go,1,1", "both counts and probabilities"),
         ("episode,step,state,action\n0,0,a,go", "neither a policy"),
+        ("state,go,stay\na,0.5,0.5", "wide.*melt"),
         (STEPS + "1,0,a,go\n1,2,b,go", "line 3: .*jumps from step 0 to step 2"),
         (STEPS + "1,0,a,go\n1,0,a,go", "line 3: .*repeats step 0 of line 2"),
         (STEPS + "#REF!,0,a,go\n1,1,b,go", "line 2: .*looks like a missing value"),

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from irl_cvx.errors import InputError
+from irl_cvx.errors import InputError, IRLWarning
 from irl_cvx.tables import read_mdp
 
 HEAD = "state,action,next_state\n"
@@ -196,3 +196,43 @@ def test_size_limits(saved):
     edges = pd.DataFrame(dict.fromkeys(["state", "action", "next_state"], range(10_001)))
     with pytest.raises(InputError, match="10,001 states and 10,001 actions"):
         read_mdp(edges, 0.9)
+
+
+@pytest.mark.parametrize("slip", ["wrok", "wok", "worrk", "wirk", "ork", "works", "Wrok"])
+def test_a_next_state_one_slip_from_a_state(saved, slip):
+    with pytest.warns(IRLWarning, match=f"line 3: state '{slip}' .* looks like state 'work'"):
+        read_mdp(saved(f"{HEAD}work,a,home\nhome,a,{slip}"), 0.9)
+
+
+@pytest.mark.parametrize(
+    "names", ["cell1 cell2 cell3", "r1c2 r2c2 r2c1", "roomA roomB roomC", "home work goal"]
+)
+def test_names_in_a_series_are_no_slips(saved, names):
+    one, two, end = names.split()
+    mdp = read_mdp(saved(f"{HEAD}{one},a,{two}\n{two},a,{end}"), 0.9)
+    assert_array_equal(mdp.is_terminal, [False, False, True])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("0,a,1,1\n1,a,0,1", "add a header row"), ("state,action,0,1\n0,a,0.5,0.5", "wide.*melt")],
+)
+def test_other_shapes_of_table_are_told_what_to_do(saved, text, message):
+    with pytest.raises(InputError, match=message):
+        read_mdp(saved(text), 0.9)
+
+
+def test_formulas_that_were_never_calculated(tmp_path):
+    def workbook(*cells):
+        book = openpyxl.Workbook()
+        book.active.append([*FULL.strip().split(","), "terminated", "remark"])
+        book.active.append(["a", "go", "b", 1])
+        book.active.append(["b", "go", "a", *cells])
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    with pytest.raises(InputError, match="row 3: the 'probability' cell is a formula"):
+        read_mdp(workbook("=D2"), 0.9)
+    with pytest.warns(IRLWarning, match="row 3: the 'terminated' cell is a formula"):
+        read_mdp(workbook(1, "=D2>0"), 0.9)
+    assert read_mdp(workbook(1, None, "=D2"), 0.9).n_pairs == 2

@@ -1,4 +1,5 @@
 import csv
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -72,3 +73,24 @@ def test_bad_targets(tmp_path, name):
     (tmp_path / "folder.csv").mkdir()
     with pytest.raises(InputError, match="Cannot write"):
         write_table(pd.DataFrame({"a": [1]}), tmp_path / name)
+
+
+@pytest.mark.parametrize("holder", ["object", "string", "category", "arrow", "sparse", "path"])
+def test_no_holder_lets_a_formula_through(tmp_path, holder):
+    if holder == "arrow":
+        cells = pd.array(["=a", "@b"], dtype=pd.ArrowDtype(pytest.importorskip("pyarrow").string()))
+    elif holder == "path":
+        cells = [Path("=a"), Path("@b")]
+    else:
+        cells = pd.array(["=a", "@b"], pd.SparseDtype(object) if holder == "sparse" else holder)
+    frame = pd.DataFrame({0: cells, 1: cells}).set_axis(pd.Index(cells), axis=1)
+    write_table(frame.set_axis(pd.Index(cells, name="+c")), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "'+c,'=a,'@b\n'=a,'=a,'=a\n'@b,'@b,'@b\n"
+
+
+def test_every_level_of_a_header_is_guarded(tmp_path):
+    frame = pd.DataFrame([[1]], columns=pd.MultiIndex.from_tuples([("=a", "=b")], names=["=", "+"]))
+    write_table(frame, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text() == "'=a\n'=b\n1\n"
+    with pytest.raises(InputError, match="each column one name"):
+        write_table(frame, tmp_path / "out.xlsx")
