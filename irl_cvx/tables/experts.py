@@ -116,7 +116,7 @@ def _unrecorded(column: Column) -> Mask:
 
 def _are_demonstrations(steps: Steps) -> bool:
     table = steps.table
-    if any(role in table for role in ("trajectory", "step", "truncated")):
+    if steps.has_run_columns:
         return "trajectory" in table or "count" not in table
     if "count" in table or "probability" in table:
         return False

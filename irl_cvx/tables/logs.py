@@ -21,15 +21,14 @@ def read_log(
     table = Table(path, Layout(MOVE_ROLES, optional, columns), **saved)
     steps, states, actions = labelled_steps(table)
     is_log, on_kind = tell_log(steps)
-    has_runs = any(role in table for role in ("trajectory", "step", "truncated"))
-    if not (has_runs or is_log or ("probability" not in table and steps.mostly_follow_on)):
+    mdp, on_counts = counted_mdp(steps, states, actions, discount, start)
+    if NOTHING_TO_LEARN in mdp.notes:
+        raise InputError(f"{table.name}: {NOTHING_TO_LEARN}")
+    if not (is_log or steps.has_run_columns):
         raise InputError(
             f"{table.name} lists possible moves, and says nothing of what was chosen. Give the "
             "EXPERT table too. If it is a log, add a 'trajectory' column."
         )
-    mdp, on_counts = counted_mdp(steps, states, actions, discount, start)
-    if NOTHING_TO_LEARN in mdp.notes:
-        raise InputError(f"{table.name}: {NOTHING_TO_LEARN}")
     expert, on_runs = read_demonstrations(steps, mdp)
     warn(on_kind + on_counts + on_runs)
     return mdp, expert

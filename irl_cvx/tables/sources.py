@@ -6,13 +6,14 @@ import csv
 import io
 import os
 import re
+import warnings
 import zipfile
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from irl_cvx.errors import InputError
+from irl_cvx.errors import InputError, IRLWarning
 from irl_cvx.mdp.arrays import first, listing
 from irl_cvx.tables.header import Layout
 
@@ -219,9 +220,20 @@ def _uncalculated(cells: Cells, typed: Any, calculated: Any) -> dict[int, int]:
     area = {"min_row": cells.body.index[0], "max_col": len(cells.header)}
     rows = zip(typed.iter_rows(**area), calculated.iter_rows(**area), strict=True)
     found: dict[int, int] = {}
+    stored = set()
     for row, (formulas, values) in enumerate(rows):
         for position, (formula, value) in enumerate(zip(formulas, values, strict=True)):
+            if formula.data_type != "f":
+                continue
+            stored.add((value.data_type, value.value))
             # A formula that came to empty text has no value either, but has the type of text.
-            if formula.data_type == "f" and value.value is None and value.data_type == "n":
+            if value.value is None and value.data_type == "n":
                 found.setdefault(position, row)
+    if stored == {("n", 0)}:
+        warnings.warn(
+            f"{cells.name}: every formula has the value 0, which some programs store for a formula "
+            "that was never calculated. Recalculate the workbook in a spreadsheet and save it.",
+            IRLWarning,
+            stacklevel=6,
+        )
     return found

@@ -38,6 +38,11 @@ class Steps:
     next_state: Indices
 
     @property
+    def has_run_columns(self) -> bool:
+        """Whether some column makes sense only for steps that were taken."""
+        return any(role in self.table for role in ("trajectory", "step", "truncated"))
+
+    @property
     def pairs(self) -> Indices:
         """A key for each row's (state, action)."""
         return np.asarray(self.state * (self.action.max() + 2) + self.action + 1)

@@ -97,7 +97,7 @@ def tell_log(steps: Steps) -> tuple[bool, list[str]]:
     table = steps.table
     if "probability" in table:
         return False, []
-    if any(role in table for role in ("trajectory", "step", "truncated")):
+    if steps.has_run_columns:
         return True, []
     earlier = first_alike(steps.pairs)
     outcome = 2 * steps.next_state + steps.marked_ends

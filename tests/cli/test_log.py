@@ -75,7 +75,7 @@ def test_compare_takes_a_log(run):
     ("options", "log", "message"),
     [
         ("", "state,action,next_state\n" + "0,a,1\n1,b,0\n" * 3, "nothing to learn"),
-        ("", "state,action,next_state\n0,a,1\n0,b,1\n", "Give the EXPERT"),
+        ("", "state,action,next_state\n0,a,0\n0,b,1\n", "Give the EXPERT"),
         ("", "state,action,next_state,probability\n0,a,0,1\n0,b,0,1\n", "Give the EXPERT"),
         ("--held-out 1", LOG, "between 0 and 1"),
         ("--held-out 0.2 --seed -1", LOG, "seed"),

@@ -1,3 +1,6 @@
+import re
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -223,12 +226,18 @@ def test_other_shapes_of_table_are_told_what_to_do(saved, text, message):
 
 
 def test_formulas_that_were_never_calculated(tmp_path):
-    def workbook(*cells):
+    def workbook(*cells, stored=b"><f>D2</f><v></v>"):
         book = openpyxl.Workbook()
         book.active.append([*FULL.strip().split(","), "terminated", "remark"])
         book.active.append(["a", "go", "b", 1])
         book.active.append(["b", "go", "a", *cells])
-        book.save(tmp_path / "book.xlsx")
+        book.save(tmp_path / "typed.xlsx")
+        with (
+            zipfile.ZipFile(tmp_path / "typed.xlsx") as typed,
+            zipfile.ZipFile(tmp_path / "book.xlsx", "w") as edited,
+        ):
+            for part in typed.namelist():
+                edited.writestr(part, re.sub(rb"><f>D2</f>.*?(?=</c>)", stored, typed.read(part)))
         return tmp_path / "book.xlsx"
 
     with pytest.raises(InputError, match="row 3: the 'probability' cell is a formula"):
@@ -236,3 +245,7 @@ def test_formulas_that_were_never_calculated(tmp_path):
     with pytest.warns(IRLWarning, match="row 3: the 'terminated' cell is a formula"):
         read_mdp(workbook(1, "=D2>0"), 0.9)
     assert read_mdp(workbook(1, None, "=D2"), 0.9).n_pairs == 2
+    assert read_mdp(workbook("=D2", stored=b"><f>D2</f><v>1</v>"), 0.9).n_pairs == 2
+    assert read_mdp(workbook(1, "=D2", stored=b' t="str"><f>D2</f><v></v>'), 0.9).ending.nnz == 0
+    with pytest.warns(IRLWarning, match="every formula has the value 0"):
+        read_mdp(workbook(1, "=D2", stored=b"><f>D2</f><v>0</v>"), 0.9)
