@@ -57,7 +57,8 @@ def read_features(
         table.indices(table[role], labels[role], optional=ignored | is_estimated)
         for role in roles[1:]
     ]
-    ignored |= np.min([states, *rest], axis=0) < 0
+    is_unknown = ~ignored & (np.min([states, *rest], axis=0) < 0) | (states < 0)
+    ignored |= is_unknown
     keys = np.where(ignored, -1, np.ravel_multi_index([states, *rest], sizes, mode="clip"))
     needed, average = _needs(mdp, roles)
     rows = _rows_with(keys, np.ravel_multi_index([needed[role] for role in roles], sizes))
@@ -66,9 +67,16 @@ def read_features(
             "next " * (role == "next_state") + labels[role].describe(needed[role][first(rows < 0)])
             for role in roles
         )
+        strays = table.doubts(
+            is_unknown,
+            lambda row: (
+                f"the MDP never saw {', '.join(repr(table[role].text(row)) for role in roles)}, "
+                "which may be misspelt."
+            ),
+        )
         raise InputError(
             f"{table.name} has no row for {lacking}. Add one, with zeros if that is what is "
-            f"meant. Rows missing: {np.sum(rows < 0):,}."
+            f"meant. Rows missing: {np.sum(rows < 0):,}. {''.join(strays)}".rstrip()
         )
     earlier = first_alike(keys)
     used = np.isin(earlier, rows)

@@ -1,4 +1,4 @@
-"""Finding next states that are typing slips, which would otherwise become terminal states."""
+"""Finding labels that are typing slips, which would become terminal states or new actions."""
 
 from __future__ import annotations
 
@@ -51,24 +51,36 @@ def misspelt_states(
     )
 
 
+def respelt_actions(table: Table, actions: Labels, action: Indices) -> list[str]:
+    """In a log, "WALK" beside "walk" would be counted as an action of its own."""
+    import pandas as pd
+
+    names = pd.Series(list(map(str, actions)), dtype=object).str.normalize("NFKC")
+    twin = first_alike(names.str.casefold().str.removesuffix(".").to_numpy())
+    return table.doubts(
+        twin[action] != action,
+        lambda row: (
+            f"{actions.describe(action[row])} looks like {actions.describe(twin[action[row]])}, "
+            "but was counted apart. Spell them alike if they are one action."
+        ),
+    )
+
+
 def _one_slip_away(names: pd.Series[str], known: pd.Series[str]) -> Indices:
     """The index of a known name with one character added, dropped, changed or swapped, or -1."""
     import pandas as pd
 
-    def look_up(keys: pd.Series[str], among: pd.Series[str]) -> Indices:
+    def look_up(among: pd.Series[str], *variants: pd.Series[str]) -> Indices:
         among = among.drop_duplicates(keep=False)  # a family, such as room_a and room_b
-        return np.append(among.index, -1)[pd.Index(among).get_indexer(pd.Index(keys))]
+        keys, owners = pd.Index(among), np.append(among.index, -1)
+        return np.asarray(np.max([owners[keys.get_indexer(pd.Index(v))] for v in variants], axis=0))
 
     found = np.full(len(names), -1)
     for at in range(max(map(len, names), default=-1) + 1):
-        head, tail = names.str[:at], names.str[at + 2 :]
-        this, following = names.str[at : at + 1], names.str[at + 1 : at + 2]
-        shortened, known_shortened = head + following + tail, known.str[:at] + known.str[at + 1 :]
-        for keys, among in (
-            (shortened, known),
-            (names, known_shortened),
-            (shortened, known_shortened),
-            (head + following + this + tail, known),
-        ):
-            found = np.maximum(found, look_up(keys, among))
+        shortened = names.str.slice_replace(at, at + 1, "")
+        swapped = shortened.str[: at + 1] + names.str[at : at + 1] + names.str[at + 2 :]
+        found = np.maximum(found, look_up(known, shortened, swapped))
+        found = np.maximum(
+            found, look_up(known.str.slice_replace(at, at + 1, ""), names, shortened)
+        )
     return found

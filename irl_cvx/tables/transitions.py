@@ -12,7 +12,7 @@ from irl_cvx.mdp.estimation import NOTHING_TO_LEARN, count_steps
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
 from irl_cvx.tables.header import Layout, Renames
-from irl_cvx.tables.slips import misspelt_states
+from irl_cvx.tables.slips import misspelt_states, respelt_actions
 from irl_cvx.tables.sources import MOST_CELLS, Source
 from irl_cvx.tables.steps import Steps
 from irl_cvx.tables.table import STOP_ROLES, Table, first_alike, warn
@@ -126,6 +126,7 @@ def counted_mdp(
     """The MDP that a log shows, and the doubts that deserve a warning."""
     ends, on_done = steps.ends
     doubts = _check_dead_ends(steps, states, ends) + on_done
+    doubts += respelt_actions(steps.table, actions, steps.action)
     mdp, on_counts = count_steps(
         steps.state,
         steps.action,

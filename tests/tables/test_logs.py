@@ -120,9 +120,19 @@ def test_one_action_in_every_state_teaches_nothing(saved):
         read_mdp(saved(f"{HEAD}\n" + "0,a,1\n1,b,0\n" * 3), 0.9)
 
 
+@pytest.mark.parametrize("slip", ["GO", "go.", "\uff47\uff4f"])
+def test_an_action_spelt_two_ways_is_named(saved, slip):
+    with pytest.warns(IRLWarning, match=f"line 4: action '{slip}' looks like action 'go'"):
+        read_mdp(saved(f"trajectory,{HEAD}\n1,0,go,0\n1,0,go,0\n1,0,{slip},0"), 0.9)
+
+
 def test_features_of_what_the_log_never_saw_are_ignored(log):
     table = pd.DataFrame({"state": range(9, -1, -1), "height": range(90, -10, -10)})
     assert_allclose(read_features(table, read_mdp(log, 0.9)).reward([1]), [0, 10, 20, 30, 40])
+    with pytest.raises(InputError, match=r"no row for state 0.*row 4: the MDP never saw 'O'"):
+        read_features(
+            table[5:].reset_index(drop=True).replace({"state": {0: "O"}}), read_mdp(log, 0.9)
+        )
 
 
 def test_one_mapping_of_columns_serves_both_tables(saved):
