@@ -84,7 +84,7 @@ _LAZY = {
     "mdp.basis": ("block_features", "gaussian_features", "indicator_features", "product_features"),
     "mdp.continuous": ("Box", "discretize"),
     "mdp.estimation": ("estimate_mdp",),
-    "mdp.masking": ("mask_unused_actions",),
+    "evidence.masking": ("mask_unused_actions",),
     "mdp.simulator": ("Simulator",),
     "mdp.soft_planning": ("soft_plan",),
     "modeling.pooling": ("pool",),
@@ -101,6 +101,7 @@ if TYPE_CHECKING:
     from irl_cvx import tables as tables
     from irl_cvx import testing as testing
     from irl_cvx import worlds as worlds
+    from irl_cvx.evidence.masking import mask_unused_actions
     from irl_cvx.mdp.basis import (
         block_features,
         gaussian_features,
@@ -109,7 +110,6 @@ if TYPE_CHECKING:
     )
     from irl_cvx.mdp.continuous import Box, discretize
     from irl_cvx.mdp.estimation import estimate_mdp
-    from irl_cvx.mdp.masking import mask_unused_actions
     from irl_cvx.mdp.simulator import Simulator
     from irl_cvx.mdp.soft_planning import soft_plan
     from irl_cvx.modeling.pooling import pool
