@@ -24,8 +24,8 @@ from irl_cvx.modeling.certificate import Certificate
 from irl_cvx.modeling.model import Model
 from irl_cvx.modeling.registry import available_objectives, get_objective
 from irl_cvx.modeling.result import Result
-from irl_cvx.modeling.solvers import available_solvers
 from irl_cvx.modeling.terms import Term, term
+from irl_cvx.solving.registry import available_solvers
 
 __all__ = [
     "MDP",

@@ -1,13 +1,15 @@
-"""What a term that takes part in the loop is written with. The built-in ones use no more."""
+"""What a solver's record, or a term in the loop, is written with. The built-in ones use no more."""
 
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, require_count, require_number
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.modeling.answer import Answer, Report, State
 from irl_cvx.modeling.loop import Loop
 from irl_cvx.modeling.terms import Piece
+from irl_cvx.solving.backend import Backend
 
 __all__ = [
     "Answer",
+    "Backend",
     "Blocks",
     "Floats",
     "Indices",

@@ -16,7 +16,6 @@ import numpy as np
 from irl_cvx import worlds
 from irl_cvx.errors import InputError, IRLError, IRLWarning, SolverError
 from irl_cvx.mdp.expert import Expert
-from irl_cvx.modeling import solvers
 from irl_cvx.modeling.batches import portable
 from irl_cvx.modeling.loop import Loop, Session
 from irl_cvx.modeling.model import Model
@@ -25,10 +24,10 @@ from irl_cvx.modeling.registry import get_objective
 from irl_cvx.modeling.result import Result
 from irl_cvx.modeling.terms import Term
 from irl_cvx.objectives import Bounded, Margin
+from irl_cvx.solving import choice, registry
 
 __all__ = ["check_objective"]
 
-_SOLVERS = ("CLARABEL", "ECOS", "HIGHS", "PIQP", "SCS")
 _AGREEMENT = 1e-4
 _SECONDS_PER_SOLVE = 30.0
 
@@ -54,7 +53,7 @@ def check_objective(term: Any, model: Model | None = None) -> None:
         A term, a function of the model, or a registered name.
     model : Model, optional
         A small model that suits the term. By default, the first of a few samples that the term
-        does not refuse with an `InputError`.
+        does not refuse, and whose shapes its data fit.
     """
     term = get_objective(term) if isinstance(term, str) else portable(term)
     refusals = []
@@ -66,6 +65,8 @@ def check_objective(term: Any, model: Model | None = None) -> None:
                 break
             except InputError as error:
                 refusals.append(str(error))
+            except (ValueError, IndexError) as error:  # as when its data have another size
+                refusals.append(f"{type(error).__name__}: {error}")
         else:
             faults = [f"solving: it refused every model. Give one that suits it. {refusals[0]}"]
     if faults:
@@ -144,7 +145,7 @@ class _Trial:
 
     def agreement(self) -> Iterator[str]:
         failures, n_answers = [], 0
-        for name in (name for name in _SOLVERS if name in solvers.installed()):
+        for name in (backend.name for backend in registry.backends() if "lp" in backend.ranks):
             try:
                 result = self._solve(solver=name)
             except SolverError as error:  # it may not take the cone, or just be weak on it
@@ -153,7 +154,7 @@ class _Trial:
             n_answers += 1
             if self._are_global(result):
                 yield from self._differences(result, name)
-        is_for_few = len(solvers.solvers_for(self.model.problem(*self._posed(self.term)))) < 2
+        is_for_few = len(choice.solvers_for(self.model.problem(*self._posed(self.term)))) < 2
         if n_answers < 2 and not is_for_few:
             yield f"fewer than two solvers could solve it. {' '.join(failures)}"
 

@@ -12,8 +12,8 @@ from irl_cvx import InputError, Model, RelaxationWarning, analysis
 from irl_cvx.cli import inputs
 from irl_cvx.mdp.arrays import listing
 from irl_cvx.modeling.display import printable
-from irl_cvx.modeling.solvers import canonical_name
 from irl_cvx.objectives import Bounded
+from irl_cvx.solving.registry import find as find_solver
 
 _ZERO = 1e-6
 _MOST_LINES = 30
@@ -47,7 +47,7 @@ def analyze(
     model.require_actions("irl-cvx analyze")
     names = model.features.names
     chosen = [names[names.position(entry)] for entry in entries] if entries else list(names)
-    found = _findings(model, chosen, solver and canonical_name(solver), jobs)
+    found = _findings(model, chosen, solver and find_solver(solver).name, jobs)
     if as_json:
         print(json.dumps(found, allow_nan=False))
     else:

@@ -8,11 +8,12 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from irl_cvx.errors import InputError
-from irl_cvx.modeling import solvers as known
 from irl_cvx.modeling.batches import portable
 from irl_cvx.modeling.model import Model
 from irl_cvx.modeling.registry import get_objective
 from irl_cvx.modeling.terms import Term
+from irl_cvx.solving import registry
+from irl_cvx.solving.backend import Backend
 
 AUTO = "auto"
 
@@ -53,7 +54,8 @@ class Solver:
     Attributes
     ----------
     name : str or None
-        An installed solver. None or ``"auto"`` is the library's own choice.
+        An installed solver. None or ``"auto"`` is the library's own choice. A cvxpy solver
+        instance or a `Backend` may be given instead.
     options : mapping
         As the `solver_options` of `Model.solve`.
     label : str
@@ -65,17 +67,21 @@ class Solver:
     'CLARABEL direct_solve_method=faer'
     """
 
-    name: str | None
+    name: Any
     _: KW_ONLY
     options: Mapping[str, Any] = field(default_factory=dict)
     label: str = ""
+    backend: Backend | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         is_auto = self.name is None or str(self.name).lower() == AUTO
         if is_auto and self.options:
             raise InputError("Options belong to one solver: name it, as in Solver('SCS', ...).")
-        name = None if is_auto else known.canonical_name(self.name)
-        words = [name or AUTO, *(f"{key}={value}" for key, value in self.options.items())]
+        backend = None if is_auto else registry.find(self.name)
+        name = backend and backend.name
+        if not isinstance(self.name, str):  # a name is looked up again where the solver runs
+            vars(self).update(backend=backend)
+        words = [str(name or AUTO), *(f"{key}={value}" for key, value in self.options.items())]
         vars(self).update(name=name, label=self.label or " ".join(words))
 
 
@@ -112,7 +118,7 @@ def as_objectives(given: Any, constraints: Any) -> list[Objective]:
 
 def as_solvers(given: Any) -> list[Solver]:
     if given is None:
-        given = [None, *(name for name, classes in known.available_solvers().items() if classes)]
+        given = [None, *(name for name, classes in registry.available_solvers().items() if classes)]
     solvers = [item if isinstance(item, Solver) else Solver(item) for item in listed(given)]
     require_distinct("solvers", [solver.label for solver in solvers])
     return solvers

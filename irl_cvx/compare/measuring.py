@@ -24,14 +24,16 @@ from irl_cvx.errors import (
     UnboundedError,
 )
 from irl_cvx.mdp.arrays import largest
-from irl_cvx.modeling import solvers
 from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.batches import keep_ids_apart
 from irl_cvx.modeling.conclusion import conclude
 from irl_cvx.modeling.dispatch import Dispatcher
 from irl_cvx.modeling.loop import Loop, Session
 from irl_cvx.modeling.model import Model
 from irl_cvx.modeling.result import Result
 from irl_cvx.objectives import ExpertOptimal, MarginL1
+from irl_cvx.solving import choice, registry
+from irl_cvx.solving.evaluation import violation_of
 from irl_cvx.worlds import gridworld
 
 ANSWERED, NOT_CONVERGED, FAILED = "answered", "not converged", "failed"
@@ -41,7 +43,7 @@ UNSUPPORTED, INAPPLICABLE = "unsupported", "inapplicable"
 # A solver that heeds its limit gets this long to say what it had claimed so far.
 _SECONDS_OF_GRACE = 0.25
 _SECONDS_TO_MEASURE = 60.0
-_USUAL_CHOICES = ("CLARABEL", "HIGHS", "PIQP")
+_ROUNDING = 1e-6
 
 
 def measure(
@@ -55,10 +57,13 @@ def measure(
     objective: Objective
     solver: Solver
     model, objective, solver = map(pickle.loads, pickles)
+    keep_ids_apart()
     _warm_up(solver)
     held = psutil.Process().memory_info().rss
     allow(time_limit + _SECONDS_OF_GRACE)
-    dispatcher = Dispatcher.configured(solver.name, tolerance, time_limit, solver.options)
+    dispatcher = Dispatcher.configured(
+        solver.backend or solver.name, tolerance, time_limit, solver.options
+    )
     loop = Loop(model, objective.term, objective.constraints, Session(dispatcher))
     try:
         with warnings.catch_warnings(record=True) as caught:
@@ -82,7 +87,7 @@ def measure(
     return costs | {
         "status": NOT_CONVERGED if stalls else ANSWERED,
         "reason": " ".join(stalls),
-        "class": solvers.problem_class(loop._program.problem()),
+        "class": choice.problem_class(loop._program.problem()),
         "used": result.solver,
         "rounds": len(result.history),
         "violation": broken,
@@ -96,7 +101,9 @@ def _warm_up(solver: Solver) -> None:
     """A process's first solve pays for imports and page faults, which are not the solver's."""
     world = gridworld(2)
     model = Model(world.mdp, world.expert)
-    for name in [solver.name] if solver.name else _USUAL_CHOICES:
+    usual = (backend for backend in registry.backends() if 1 in backend.ranks.values())
+    names: Any = [solver.backend or solver.name] if solver.name else usual
+    for name in names:
         with suppress(IRLError):
             model.solve(MarginL1(0.1), solver=name, progress=False)
 
@@ -138,7 +145,7 @@ def _constraint_violation(answer: Answer) -> float:
     for constraint in answer.constraints:
         parts = (*constraint.args, *constraint.variables())
         size = max(1.0, *(largest(answer.evaluate(part)) for part in parts))
-        worst = max(worst, largest(constraint.violation()) / size)
+        worst = max(worst, violation_of(constraint, _ROUNDING) / size)
     return worst
 
 

@@ -18,7 +18,7 @@ import psutil
 from cvxpy.reductions.solvers.defines import SOLVER_MAP_CONIC, SOLVER_MAP_QP
 
 from irl_cvx.compare.isolation import CRASHED, OUT_OF_MEMORY, TIMED_OUT, Ending
-from irl_cvx.modeling.solvers import available_solvers
+from irl_cvx.solving import registry
 
 _SECONDS_TO_START = 120.0
 _SECONDS_BETWEEN_LOOKS = 0.02
@@ -34,11 +34,12 @@ def serve() -> None:
     starting = threading.Lock()
     threading.Thread(target=_listen, args=(source, requests, starting), daemon=True).start()
     # Only import here: a solve would start thread pools, which do not survive a fork.
-    for name, classes in available_solvers().items():
-        if classes:
-            (SOLVER_MAP_CONIC | SOLVER_MAP_QP)[name].import_solver()
+    for backend in registry.backends():
+        if backend.takes:
+            (SOLVER_MAP_CONIC | SOLVER_MAP_QP).get(backend.name, backend.solver).import_solver()
     gc.freeze()
-    context: Any = multiprocessing.get_context("spawn" if sys.platform == "win32" else "fork")
+    # Forking only saves the imports. Windows lacks it, and macOS's libraries can crash after it.
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     while True:
         job, megabytes = requests.get()
         free = psutil.virtual_memory().available / 1e6

@@ -10,8 +10,12 @@ from typing import TYPE_CHECKING, Any
 import cvxpy as cp
 import numpy as np
 
+from irl_cvx.errors import ConvergenceWarning
 from irl_cvx.mdp.arrays import Floats, largest
 from irl_cvx.modeling.terms import brief
+from irl_cvx.solving.compiled import VALUES_LOCK
+from irl_cvx.solving.dispatch import Claim
+from irl_cvx.solving.evaluation import value_of, violation_of
 
 if TYPE_CHECKING:
     from irl_cvx.modeling.loop import Loop
@@ -83,22 +87,31 @@ class Answer:
     objective : cvxpy.Expression
     constraints : list of cvxpy.Constraint
         The round's whole program, for `Loop.solve_plain`.
+    unit : float
+        The objective's natural size, or 1 if that is less. A `value` below the tolerance times
+        this cannot be told from 0.
     """
 
-    def __init__(self, program: Program, solver: str, claimed: float, tolerance: float) -> None:
-        self._program, self._claimed, self._tolerance = program, claimed, tolerance
-        self.solver, self.objective, self.constraints = (
-            solver,
-            program.objective,
-            program.constraints,
-        )
+    def __init__(
+        self,
+        program: Program,
+        claim: Claim | None,
+        scale: float,
+        tolerance: float,
+        origins: dict[int, str],
+    ) -> None:
+        self._program, self._claim = program, claim
+        self._tolerance, self._origins = tolerance, origins
+        self.objective, self.constraints = program.objective, program.constraints
+        self.solver, self._claimed = (claim.solver, scale * claim.value) if claim else ("none", 0.0)
+        self.unit = min(1.0, max(scale, 1.0) * claim.rescale.units.objective) if claim else 1.0
         self._values = {variable.id: variable.value for variable in program.variables}
         self._duals = {constraint.id: constraint.dual_value for constraint in self.constraints}
 
     @classmethod
     def _placeholder(cls, program: Program) -> Answer:
         """Stands in for a side problem's answer where a program is shown but not solved."""
-        answer = cls(program, "none", np.nan, np.nan)
+        answer = cls(program, None, 1.0, np.nan, {})
         answer._values = {variable.id: np.ones(variable.shape) for variable in program.variables}
         return answer
 
@@ -119,8 +132,9 @@ class Answer:
 
     def evaluate(self, expression: cp.Expression) -> Floats:
         """The value of an expression at this answer."""
-        self._assign(expression, self._values)
-        return np.array(expression.value, dtype=float)
+        with VALUES_LOCK:
+            self._assign(expression, self._values)
+            return np.array(value_of(expression, self._tolerance), dtype=float)
 
     def dual(self, constraint: cp.Constraint) -> Floats | None:
         """The dual value of one of the round's constraints, if the solver gave one."""
@@ -130,7 +144,8 @@ class Answer:
     def adopt(self, changes: Mapping[cp.Variable, Any]) -> str | None:
         """Change some variables, if the answer then still passes its check; or else say why not."""
         values = self._values | {variable.id: value for variable, value in changes.items()}
-        flaw = self._broken_constraint(values, ()) or self._false_objective(values)
+        with VALUES_LOCK:
+            flaw = self._broken_constraint(values, ()) or self._false_objective(values)
         if flaw is None:
             self._values = values
         return flaw
@@ -138,10 +153,27 @@ class Answer:
     def _adopt_proposal(self, weights: Floats, own: Sequence[cp.Constraint]) -> bool:
         """Take a term's weights, if they break no constraint but that term's own."""
         values = self._values | {v.id: value for v, value in self._following(weights).items()}
-        if self._broken_constraint(values, own):
-            return False
-        self._values = values
+        with VALUES_LOCK:
+            if self._broken_constraint(values, own):
+                return False
+        self._values, self.solver = values, self._origins.get(_direction_key(weights), self.solver)
         return True
+
+    def _record_origin(self) -> None:
+        self._origins[_direction_key(self.weights)] = self.solver
+
+    def _caveats(self) -> list[Report]:
+        """What the result must say if the objective only approaches its maximum."""
+        # A term that takes rounds states a stand-in, and judges its own convergence.
+        is_whole = all(node.term.is_one_program for _, node in self._program.root.leaves())
+        is_curved = is_whole and not self.objective.is_qpwa()
+        if not (is_curved and self._claim and self._claim.is_never_attained()):
+            return []
+        warning = ConvergenceWarning(
+            "The objective has no maximum: it keeps rising as some weights grow, as a likelihood "
+            "does on separable data, so their size is arbitrary. Bound them, or subtract a penalty."
+        )
+        return [Report(is_local=True, warnings=[warning])]
 
     def _following(self, weights: Floats) -> dict[cp.Variable, Floats]:
         """The weights, with the variables that they determine."""
@@ -153,7 +185,9 @@ class Answer:
         if any(value is None or not np.isfinite(value).all() for value in self._values.values()):
             return "it holds values that are not finite"
         model, weights = self._program.model, self.weights
-        could_be_noise = largest(self.reward) <= 100 * self._tolerance and largest(weights) < 0.01
+        assert self._claim is not None
+        noise = min(100 * self._tolerance, 0.01) * self._claim.rescale.unit_of(model.weights)
+        could_be_noise = np.all(np.abs(weights) <= noise)
         if could_be_noise and self.adopt(self._following(np.zeros_like(weights))) is None:
             return None
         return self.adopt(self._following(weights) if model.expert.is_complete else {})
@@ -174,22 +208,29 @@ class Answer:
             if constraint.id in skipped:
                 continue
             self._assign(constraint, values)
-            violation = largest(constraint.violation())
-            if violation <= self._tolerance:
+            violation = violation_of(constraint, self._tolerance)
+            size = self._claim.rescale.sizes.get(constraint.id, 1.0) if self._claim else 1.0
+            if violation <= self._tolerance * size:
                 continue
-            sizes = (largest(part.value) for part in (*constraint.args, *constraint.variables()))
-            if not violation <= self._tolerance * max(sizes):
+            sides = (np.nan_to_num(side.value, posinf=0, neginf=0) for side in constraint.args)
+            if not violation <= self._tolerance * max(map(largest, sides)):
                 return f"it breaks {brief(owner)} by {violation:.3g}"
         return None
 
     def _false_objective(self, values: Mapping[int, Any]) -> str | None:
         self._assign(self.objective, values)
-        value = float(np.asarray(self.objective.value).item())
+        value = float(np.asarray(value_of(self.objective, self._tolerance)).item())
         error = abs(value - self._claimed)
-        if error <= self._tolerance * max(1.0, abs(self._claimed)):
+        if error <= self._tolerance * max(self.unit, abs(self._claimed)):
             return None
         # Terms that nearly cancel each carry an error in proportion to their own size.
-        size = sum(largest(weight * part.value) for weight, part in self._program.summands)
+        summands = self._program.summands
+        size = sum(largest(weight * value_of(part, self._tolerance)) for weight, part in summands)
         if np.isfinite(value) and error <= self._tolerance * size:
             return None
         return f"its objective is {value:.8g} when recomputed, not the claimed {self._claimed:.8g}"
+
+
+def _direction_key(weights: Floats) -> int:
+    """Equal for weights that differ by a positive factor, as a term's rescaled ones do."""
+    return hash((np.round(weights / (largest(weights) or 1.0), 9) + 0.0).tobytes())

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+import os
+import pickle
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
+
+from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
 from irl_cvx.errors import InputError
 from irl_cvx.modeling.progress import progress_bar
 from irl_cvx.modeling.terms import Bare, Comparison, Sum, Term, as_term
 
 Outcome = TypeVar("Outcome")
+
+_FIRST_WORKER_ID = 2**30  # beyond any that a caller reaches, and within cvxpy's 32 bits
+_INTERPRETER = uuid.uuid4()  # machines of a cluster may share process ids
 
 
 def run_batch(
@@ -25,16 +33,36 @@ def run_batch(
 
     `n_jobs` is joblib's: None follows an enclosing `joblib.parallel_config`, and is else 1.
     """
+    import cloudpickle
     import joblib
 
     if n_jobs == 0:
         raise InputError("n_jobs must not be 0: use 1 for no workers, or -1 for one per core.")
     with progress_bar(title, progress, len(jobs)) as advance:
-        calls = (joblib.delayed(function)(*job) for job in jobs)
-        mode = "generator" if ordered else "generator_unordered"
+        tasks: Iterator[Any] = ((function, job) for job in jobs)
+        if getattr(joblib.parallel.get_active_backend()[0], "supports_return_generator", False):
+            mode = "generator" if ordered else "generator_unordered"
+        else:  # the multiprocessing backend, whose plain pickle cannot send a lambda either
+            mode, tasks = "list", map(cloudpickle.dumps, tasks)
+        calls = (joblib.delayed(_work)(task, (_INTERPRETER, os.getpid())) for task in tasks)
         for outcome in joblib.Parallel(n_jobs=n_jobs, return_as=mode)(calls):
             advance("")
             yield outcome
+
+
+def _work(task: Any, caller: tuple[uuid.UUID, int]) -> Any:
+    if caller != (_INTERPRETER, os.getpid()):
+        keep_ids_apart()
+    function, job = pickle.loads(task) if isinstance(task, bytes) else task
+    return function(*job)
+
+
+def keep_ids_apart() -> None:
+    """In a worker: number new cvxpy objects apart from those that the caller sent.
+
+    cvxpy tells variables apart by a number that each process counts from 1.
+    """
+    ID_COUNTER.count = max(ID_COUNTER.count, _FIRST_WORKER_ID)
 
 
 def portable(thing: Any) -> Term:

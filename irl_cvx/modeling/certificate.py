@@ -29,7 +29,8 @@ class Certificate:
     violation : float or None
         The most that any action beats one of the expert's by; 0 if none does.
     expert_is_optimal : bool or None
-        Whether `violation` is within the tolerance, relative to the largest value.
+        Whether `violation` is within the tolerance, relative to the largest reward or the
+        spread of the values.
     tied_states : ndarray of int
         The states where an action that the expert did not take, and that is no twin, is as good.
     twin_states : ndarray of int
@@ -72,7 +73,7 @@ def certify(model: Vocabulary, weights: Floats, plan: Plan | None, tolerance: fl
     tied = (np.abs(rivals.gaps(q)) <= negligible) & ~rivals.twin
     return Certificate(
         violation=violation,
-        expert_is_optimal=violation <= tolerance * max(largest(q), largest(reward)),
+        expert_is_optimal=violation <= negligible,
         tied_states=np.unique(rivals.state[tied]),
         twin_states=np.unique(rivals.state[rivals.twin]),
         degenerate=degenerate,

@@ -34,7 +34,7 @@ def conclude(model: Model, loop: Loop, answer: Answer, notes: Sequence[str]) -> 
         node: node.term.report(model, node.state, answer) or Report()
         for node in program.nodes.values()
     }
-    reports = list(by_node.values())
+    reports = [*by_node.values(), *answer._caveats()]
     values = {node: _value(node, by_node, answer) for node in by_node}
     proposals = ((node, weights) for node, report in by_node.items() for weights in report.weights)
     # A term that commits states only a relaxation, so its constraints cannot vet other weights.

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irl_cvx.modeling import solvers
 from irl_cvx.modeling.display import printable
 from irl_cvx.modeling.loop import Loop
 from irl_cvx.modeling.program import Node, Program
 from irl_cvx.modeling.terms import Bare, Comparison, Function, Term, headline_of
+from irl_cvx.solving import choice
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -142,8 +142,8 @@ def explain(model: Model, loop: Loop, notes: Sequence[str]) -> Explanation:
         variables={variable.name(): variable.shape for variable in program.variables},
         terms=tuple(terms),
         constraints=tuple(constraints),
-        problem_class=solvers.problem_class(problem),
-        solvers=tuple(solvers.solvers_for(problem)),
+        problem_class=choice.problem_class(problem),
+        solvers=tuple(choice.solvers_for(problem)),
         notes=tuple(notes),
         matrix=_matrix(model) if _is_about_margins(model, program) else None,
     )

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import cvxpy as cp
 
 from irl_cvx.errors import InfeasibleError, SolverError, UnboundedError
-from irl_cvx.modeling import solvers
 from irl_cvx.modeling.answer import Answer, State
 from irl_cvx.modeling.dispatch import Dispatcher
 from irl_cvx.modeling.program import Node, Program
@@ -72,7 +71,7 @@ class Loop:
     @property
     def takes_integers(self) -> bool:
         """Whether a mixed-integer LP can be solved."""
-        return solvers.takes_integers(self.solver)
+        return self._session.dispatcher.takes_integers
 
     @property
     def whole(self) -> bool:

@@ -3,9 +3,9 @@
 import cvxpy as cp
 import numpy as np
 
-from irl_cvx import IRLError, Model, Term, UnboundedError
+from irl_cvx import IRLError, IRLWarning, Model, Term, UnboundedError
 from irl_cvx.plugin import Answer, Indices, Piece, Report, State
-from irl_cvx_objectives.expert_optimal import ExpertOptimal
+from irl_cvx_objectives.expert_optimal import ExpertOptimal, feature_unit
 from irl_cvx_objectives.margin_l1 import NO_MARGIN
 from irl_cvx_objectives.penalties import Bounded
 from irl_cvx_objectives.polytope import Polytope, require_dense_rows
@@ -48,7 +48,7 @@ class Center(Term):
 
     def refine(self, model: Model, state: State, answer: Answer) -> bool:
         """A radius of 0 means that some rows can only hold as equalities. The duals name them."""
-        negligible = state.loop.tolerance * max(1.0, np.abs(answer.weights).max())
+        negligible = state.loop.tolerance * max(answer.unit, np.abs(answer.weights).max())
         if state.inside is None or answer.evaluate(state.radius) > negligible:
             return False
         if state.loop.objective is not self:  # another term may be what keeps the radius down
@@ -76,7 +76,12 @@ class Center(Term):
                 "Actions were fixed in the states where the expert was not seen, so a deeper "
                 "reward may exist."
             )
+        loose = IRLWarning(
+            "A linear constraint has a variable that no equality ties to the weights, so it holds "
+            "at the centre only, and the radius may be too large. Write it in the weights alone."
+        )
         return Report(
+            warnings=[loose] if state.polytope.has_free_variables else [],
             details={
                 "radius": float(answer.evaluate(state.radius)),
                 "dimension": state.polytope.basis.shape[1],
@@ -90,6 +95,7 @@ class Center(Term):
         """Actions for the unseen states, from a reward that gives the expert many leads."""
         if model.expert.is_complete:
             return np.zeros(0, np.intp)
-        leads = cp.sum(cp.minimum(model.margins, _SOME_LEAD)) if len(model.rivals) else 0
+        some = _SOME_LEAD * feature_unit(model)
+        leads = cp.sum(cp.minimum(model.margins, some)) if len(model.rivals) else 0
         given = [ExpertOptimal(), *state.loop.constraints, *state.box]
         return planned_pairs(model, state.loop.solve(leads, given).weights)

@@ -28,9 +28,17 @@ def worst(shortfalls: Floats, threshold: float, most: int) -> Indices:
 
 
 def scale_of_values(model: Model, weights: Floats) -> float:
-    """The largest value or reward. Costs that the expert avoids leave every value at 0."""
+    """The spread of the values, or the largest reward if that is more.
+
+    Near a discount of 1 all values share a large constant, which must not hide differences.
+    """
     values, reward = model.values_for(weights), model.features.reward(weights)
-    return float(max(np.abs(values).max(), np.abs(reward).max()))
+    return float(max(np.ptp(values), np.abs(reward).max()))
+
+
+def feature_unit(model: Model) -> float:
+    """The largest reward that a weight of 1 gives."""
+    return float(abs(model.features.matrix).max()) or 1.0
 
 
 class ExpertOptimal(Term):
@@ -88,7 +96,7 @@ class ExpertOptimal(Term):
         if not len(new) and state.unit <= scale:
             raise SolverError(
                 f"{answer.solver}'s reward lets an action beat the expert's by {stated:.3g}, "
-                f"where the values reach {scale:.3g}. Try another solver."
+                f"where the values span {scale:.3g}. Try another solver."
             )
         state.rows, state.scale = np.union1d(state.rows, new), scale
         return True

@@ -5,8 +5,9 @@ from typing import Any
 
 from irl_cvx import InfeasibleError, Model, Term
 from irl_cvx.plugin import Answer, Loop, Piece, Report, State, require_number
+from irl_cvx_objectives.expert_optimal import feature_unit
 from irl_cvx_objectives.margin import Margin
-from irl_cvx_objectives.penalties import L1, Bounded
+from irl_cvx_objectives.penalties import L1, OwnBound
 
 
 def papers_margin(model: Model) -> Term:
@@ -17,8 +18,8 @@ def papers_margin(model: Model) -> Term:
 
 def threshold(model: Model, loop: Loop, constraints: Any = ()) -> float:
     """The penalty above which the reward vanishes: the largest margin with ``|w|_1 <= 1``."""
-    best = loop.solve(papers_margin(model), [L1() <= 1, *constraints]).value
-    return best if best > loop.tolerance else 0.0
+    best = loop.solve(papers_margin(model), [L1() <= 1, *constraints])
+    return best.value if best.value > loop.tolerance * best.unit else 0.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -57,11 +58,12 @@ class MarginL1(Term):
         state.heeds_constraints = not state.loop.constraints
 
     def build(self, model: Model, state: State) -> Piece:
-        return papers_margin(model) - self._penalty(state) * L1(), [Bounded(self.r_max)]
+        return papers_margin(model) - self._penalty(model, state) * L1(), [OwnBound(self.r_max)]
 
     def refine(self, model: Model, state: State, answer: Answer) -> bool:
         """Constraints can lower the threshold, so that the default penalty is above it."""
-        if self.l1 is not None or state.heeds_constraints or answer.value > state.loop.tolerance:
+        is_positive = answer.value > state.loop.tolerance * answer.unit
+        if self.l1 is not None or state.heeds_constraints or is_positive:
             return False
         state.heeds_constraints = True
         if answer.weights.any():
@@ -74,7 +76,7 @@ class MarginL1(Term):
 
     def report(self, model: Model, state: State, answer: Answer) -> Report:
         if self.l1 is None:
-            details = {"l1": self._penalty(state), "l1_max": state.l1_max}
+            details = {"l1": self._penalty(model, state), "l1_max": state.l1_max}
         else:
             details = {"l1": self.l1}
         cause = NO_MARGIN
@@ -85,9 +87,9 @@ class MarginL1(Term):
             )
         return Report(details=details, degenerate_cause=cause)
 
-    def _penalty(self, state: State) -> float:
+    def _penalty(self, model: Model, state: State) -> float:
         # With a threshold of 0 any positive penalty gives the honest answer, a reward of zero.
-        return self.l1 if self.l1 is not None else 0.99 * state.l1_max or 1.0
+        return self.l1 if self.l1 is not None else 0.99 * state.l1_max or feature_unit(model)
 
 
 NO_MARGIN = (

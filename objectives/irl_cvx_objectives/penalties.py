@@ -7,8 +7,8 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from irl_cvx import MDP, InputError, Model, Term
-from irl_cvx.plugin import Indices, Piece, State, require_number
+from irl_cvx import MDP, InfeasibleError, InputError, IRLError, IRLWarning, Model, Term
+from irl_cvx.plugin import Answer, Indices, Piece, Report, State, require_number
 
 
 class L1(Term):
@@ -51,8 +51,38 @@ class Bounded(Term):
     def __repr__(self) -> str:
         return f"Bounded({self.r_max:g})"
 
+    def start(self, model: Model, state: State) -> None:
+        state.loop.memory[Bounded] = max(self.r_max, state.loop.memory.get(Bounded, 0.0))
+
     def build(self, model: Model, state: State) -> Piece:
         return [model.weights <= self.r_max, model.weights >= -self.r_max]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OwnBound(Term):
+    """The `Bounded` that an objective brings. The user may not know of it, so it speaks up."""
+
+    r_max: float
+
+    def build(self, model: Model, state: State) -> Piece:
+        return [Bounded(self.r_max)]
+
+    def recover(self, model: Model, state: State, error: IRLError) -> bool:
+        if isinstance(error, InfeasibleError) and self._advice() not in str(error):
+            error.args = (f"{error} {self._advice()}",)
+        return False
+
+    def report(self, model: Model, state: State, answer: Answer) -> Report | None:
+        widest, is_reached = state.loop.memory[Bounded], np.abs(answer.weights).max() > 0.999
+        if not (self.r_max == 1 < widest and is_reached):
+            return None
+        return Report(warnings=[IRLWarning(f"{Bounded(widest)} has no effect. {self._advice()}")])
+
+    def _advice(self) -> str:
+        return (
+            f"The objective itself holds the weights to {Bounded(self.r_max)}: give it a larger "
+            "r_max to widen that."
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -9,7 +9,7 @@ import numpy as np
 from irl_cvx import InputError, Model, Term
 from irl_cvx.plugin import Answer, Indices, Piece, Report, State, require_count, require_number
 from irl_cvx_objectives.expert_optimal import scale_of_values
-from irl_cvx_objectives.penalties import Bounded
+from irl_cvx_objectives.penalties import OwnBound
 
 
 def penalised(x: Any, penalty: float) -> cp.Expression:
@@ -21,9 +21,9 @@ def penalised(x: Any, penalty: float) -> cp.Expression:
 class SampledMargin(Term):
     """``sum_s min_a p(E_expert[V] - E_a[V])``: the expert's lead on a sample S0 of the states.
 
-    It is subject to ``|w_i| <= 1``. ``p(x)`` is x for ``x >= 0`` and ``penalty * x`` below, so the
-    expert need not be optimal: few features can seldom make it so. For a reward on actions the
-    margin is the difference in Q.
+    It is subject to ``|w_i| <= r_max``. ``p(x)`` is x for ``x >= 0`` and ``penalty * x`` below, so
+    the expert need not be optimal: few features can seldom make it so. For a reward on actions
+    the margin is the difference in Q.
 
     ``certificate.figures`` holds ``sampled_broken`` and ``held_out_broken``: the shares of states,
     in the sample and outside it, where an action beats the expert's. The second is None if no
@@ -36,14 +36,16 @@ class SampledMargin(Term):
     penalty : float
         At least 1.
     seed : int
+    r_max : float
     """
 
     states: Any = 5000
     _: KW_ONLY
     penalty: float = 2.0
     seed: int = 0
+    r_max: float = 1.0
 
-    formula = "sum over sampled s of min_a p(E_expert[V] - E_a[V]), with |w_i| <= 1"
+    formula = "sum over sampled s of min_a p(E_expert[V] - E_a[V]), with |w_i| <= r_max"
     latex = (
         r"\sum_{s \in S_0} \min_{a \ne \pi_E(s)}"
         r" p\bigl(\mathbb E_{\pi_E}[V(s')] - \mathbb E_a[V(s')]\bigr)"
@@ -55,6 +57,7 @@ class SampledMargin(Term):
             require_count("states", self.states)
         require_number("penalty", self.penalty, least=1)
         require_count("seed", self.seed, least=0)
+        require_number("r_max", self.r_max, strict=True)
 
     def start(self, model: Model, state: State) -> None:
         model.require_actions(type(self).__name__)
@@ -65,7 +68,7 @@ class SampledMargin(Term):
         unit = discount if model.features.on_states and discount > 0 else 1.0
         # p rises, so the least p(margin) is p of the least margin.
         least = model.state_margins_at(state.sample) / unit
-        return cp.sum(penalised(least, self.penalty)), [Bounded(1.0)]
+        return cp.sum(penalised(least, self.penalty)), [OwnBound(self.r_max)]
 
     def report(self, model: Model, state: State, answer: Answer) -> Report:
         least = model.rivals.blocks.minimum(model.margins_for(answer.weights))

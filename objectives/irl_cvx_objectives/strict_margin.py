@@ -7,9 +7,9 @@ import numpy as np
 
 from irl_cvx import Model, Term
 from irl_cvx.plugin import Answer, Piece, Report, State, require_number
-from irl_cvx_objectives.expert_optimal import ExpertOptimal
+from irl_cvx_objectives.expert_optimal import ExpertOptimal, feature_unit
 from irl_cvx_objectives.margin_l1 import NO_MARGIN, MarginL1, threshold
-from irl_cvx_objectives.penalties import Bounded
+from irl_cvx_objectives.penalties import OwnBound
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -23,7 +23,7 @@ class StrictMargin(Term):
     Parameters
     ----------
     cap : float
-        The lead that counts as strict, as a share of `r_max`.
+        The lead that counts as strict, as a share of `r_max` times the largest feature.
     r_max : float
     """
 
@@ -42,18 +42,20 @@ class StrictMargin(Term):
         loop, rows = state.loop, np.flatnonzero(~model.rivals.twin)
         state.rows, state.floors = rows, np.zeros(0)
         if len(rows):
-            capped = cp.minimum(model.margins[rows], self.cap * self.r_max)
+            cap = self.cap * self.r_max * feature_unit(model)
+            capped = cp.minimum(model.margins[rows], cap)
             first = loop.solve(
-                cp.sum(capped) / self.cap, [ExpertOptimal(), Bounded(self.r_max), *loop.constraints]
+                cp.sum(capped) / cap, [ExpertOptimal(), OwnBound(self.r_max), *loop.constraints]
             )
             floors = first.evaluate(capped) / 2
-            is_real = floors > loop.tolerance * self.r_max  # the rest are ties, up to noise
+            noise = loop.tolerance * np.abs(first.reward).max()
+            is_real = floors > noise  # the rest are ties
             state.rows, state.floors = rows[is_real], floors[is_real]
         state.l1_max = threshold(model, loop)
 
     def build(self, model: Model, state: State) -> Piece:
         floors = [model.margins[state.rows] >= state.floors] if len(state.rows) else []
-        return MarginL1(0.95 * state.l1_max or 1.0, r_max=self.r_max), floors
+        return MarginL1(0.95 * state.l1_max or feature_unit(model), r_max=self.r_max), floors
 
     def report(self, model: Model, state: State, answer: Answer) -> Report:
         return Report(details={"l1_max": state.l1_max}, degenerate_cause=NO_MARGIN)

@@ -12,9 +12,9 @@ import pytest
 import irl_cvx as irl
 from irl_cvx.compare import Problem, Solver, compare_solvers, suite
 from irl_cvx.compare.families import suite_objectives
-from irl_cvx.modeling.solvers import problem_class
 from irl_cvx.objectives import L2, Bounded, Margin, MarginL1, MaxMargin
 from irl_cvx.plugin import Report
+from irl_cvx.solving.choice import problem_class
 
 
 @pytest.fixture(scope="module")

@@ -117,7 +117,7 @@ def test_bad_options_are_named(klein, options, message):
 
 
 def test_a_missing_ecos_names_its_extra(klein, monkeypatch):
-    monkeypatch.setattr("irl_cvx.modeling.solvers.installed", lambda: ("CLARABEL",))
+    monkeypatch.setattr("irl_cvx.solving.registry.installed", lambda: ("CLARABEL",))
     with pytest.raises(irl.InputError, match="'ecos' extra"):
         klein.solve(MarginL1(1), solver="ecos")
 

@@ -1,0 +1,133 @@
+"""Proving that a program is infeasible, is unbounded, or only approaches its optimum.
+
+Each proof is the answer to a side problem that always has one. The solver's word on that problem
+counts for nothing: its vectors are put back into the program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import cvxpy as cp
+import numpy as np
+
+from irl_cvx.solving.cones import ConeProgram, Vector, largest
+
+# Runs the solver, and gives the values by variable id and the duals by constraint id, if any.
+Run: TypeAlias = Callable[[cp.Problem], tuple[dict[int, Any], dict[int, Any]] | None]
+
+_RAY_TOLERANCE = 1e-6
+# An exponential of less than this is too small for a solver to see what more it could gain.
+_FADED = -9.0
+
+
+def is_infeasible(program: ConeProgram, ray: Vector | None) -> bool:
+    return ray is not None and program.infeasibility_error(ray) <= _RAY_TOLERANCE
+
+
+def verdict(program: ConeProgram, run: Run, tolerance: float) -> str | None:
+    """``"infeasible"`` or ``"unbounded"``, if either can be proven."""
+    point, ray = _least_violation(program, run)
+    if is_infeasible(program, ray):
+        return str(cp.INFEASIBLE)
+    if point is None or not _violation(program, program.A @ point + program.b) <= tolerance:
+        return None
+    step, limits = _direction(program)
+    limits += _in_cones(program, program.A @ step)
+    direction = _best(program, step, -program.c @ step, limits, run)
+    if direction is None:
+        return None
+    slip = max(_violation(program, program.A @ direction), largest(program.P @ direction))
+    gain = -program.c @ direction
+    return str(cp.UNBOUNDED) if gain > tolerance and slip <= _RAY_TOLERANCE * gain else None
+
+
+def is_never_attained(program: ConeProgram, x: Vector, run: Run) -> bool:
+    """Whether some direction costs nothing, and shrinks for ever an exponential that has faded."""
+    parts = program.split(program.A @ x + program.b)
+    faded = [rows[0] < _FADED * rows[1] for cone, rows in parts if isinstance(cone, cp.ExpCone)]
+    if not any(part.any() for part in faded) or program.is_integer.any():
+        return False
+    step, limits = _direction(program)
+    exponents, still = [], []
+    for cone, rows in program.split(program.A.tocsr()):
+        if isinstance(cone, cp.ExpCone):
+            exponents.append(rows[0] @ step)
+            limits += [exponents[-1] <= 0, rows[2] @ step >= 0]
+            still.append(rows[1])
+        elif isinstance(cone, cp.NonNeg):
+            limits.append(rows[0] @ step >= 0)
+        else:  # other curved cones are held still too, which keeps this an LP
+            still += rows
+    limits += [matrix @ step == 0 for matrix in still if matrix.nnz]
+    shrinkage = -cp.sum(cp.hstack(exponents)[np.concatenate(faded)])
+    limits.append(program.c @ step <= 0)
+    direction = _best(program, step, shrinkage, limits, run)
+    if direction is None:
+        return False
+    step.save_value(direction)
+    slip = max(largest(limit.violation()) for limit in limits)
+    return bool(shrinkage.value > 1e-3 and slip <= _RAY_TOLERANCE * shrinkage.value)
+
+
+def _least_violation(program: ConeProgram, run: Run) -> tuple[Vector | None, Vector | None]:
+    """The point that breaks the rows least, and the duals, which are a ray if it must break any."""
+    x, most = cp.Variable(len(program.c)), cp.Variable()
+    if not len(program.b):
+        return np.clip(0.0, program.lower, program.upper), None
+    slack = cp.Variable(len(program.b))
+    cones = _in_cones(program, program.A @ x + program.b + slack)
+    limits = [slack <= most, slack >= -most, *_within(x, program.lower, program.upper)]
+    found = run(cp.Problem(cp.Minimize(most), [*cones, *limits]))
+    if found is None:
+        return None, None
+    values, duals = found
+    return np.clip(values[x.id], program.lower, program.upper), program.dual_vector(duals)
+
+
+def _direction(program: ConeProgram) -> tuple[cp.Variable, list[cp.Constraint]]:
+    """A direction in the unit box that no bound stops, and along which the objective is linear."""
+    step = cp.Variable(len(program.c))
+    flat = [program.P @ step == 0] if program.P.nnz else []
+    return step, [*_within(step, *_box(program)), *flat]
+
+
+def _box(program: ConeProgram) -> tuple[Vector, Vector]:
+    return -1.0 * np.isinf(program.lower), 1.0 * np.isinf(program.upper)
+
+
+def _best(
+    program: ConeProgram, step: cp.Variable, goal: Any, limits: list[cp.Constraint], run: Run
+) -> Vector | None:
+    found = run(cp.Problem(cp.Maximize(goal), limits))
+    return None if found is None else np.clip(found[0][step.id], *_box(program))
+
+
+def _within(x: cp.Variable, lower: Vector, upper: Vector) -> list[cp.Constraint]:
+    sides = ((1, lower, np.isfinite(lower)), (-1, upper, np.isfinite(upper)))
+    return [sign * x[held] >= sign * bound[held] for sign, bound, held in sides if held.any()]
+
+
+def _in_cones(program: ConeProgram, rows: Any) -> list[cp.Constraint]:
+    """The program's constraints, under their own ids, on other rows."""
+    return [_restated(cone, parts) for cone, parts in program.split(rows)]
+
+
+def _restated(cone: cp.Constraint, parts: list[Any]) -> cp.Constraint:
+    shaped = zip(parts, cone.args, strict=True)
+    return cone.copy([cp.reshape(part, arg.shape, order="F") for part, arg in shaped])
+
+
+def _violation(program: ConeProgram, rows: Vector) -> float:
+    """How far these rows are outside the cones."""
+    breaches = [0.0]
+    for cone, parts in program.split(rows):
+        if isinstance(cone, cp.ExpCone):  # cvxpy would call a solver to measure this
+            x, y, z = parts
+            on_face = np.max([x, np.abs(y), -z], axis=0)
+            above = np.fmin(y * np.exp(x / y) - z, x - y * np.log(z / y))
+            breaches.append(np.fmin(on_face, np.where(y > 0, above, np.inf)).max())
+        else:
+            breaches.append(largest(_restated(cone, parts).violation()))
+    return float(np.max(breaches))

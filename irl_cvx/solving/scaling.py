@@ -1,0 +1,102 @@
+"""Choosing units in which a program's numbers are near 1.
+
+A whole constraint shares one unit: scaling row by row would turn a row that is only rounding noise
+into a constraint. So does a whole variable, except for entries that are faint wherever they appear.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import lsqr
+
+from irl_cvx.solving.cones import ConeProgram, Vector, largest
+
+# Solvers cope with units between these powers of 2, so such a program is left alone.
+_LEAST, _MOST, _MOST_FOR_OBJECTIVE = -6, 10, 16
+# A column this far below 1 gets a unit of its own, unless it is so far below that it is noise.
+_FAINT, _NOISE = 2.0**-10, 2.0**-43
+_MISFIT, _MOST_FITS = 3, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """A unit per constraint, per unknown and for the objective: powers of 2, so none rounds."""
+
+    constraints: Vector
+    unknowns: Vector
+    objective: float
+
+    @property
+    def are_all_one(self) -> bool:
+        return bool(np.all(np.r_[self.constraints, self.unknowns, self.objective] == 1))
+
+
+def natural_units(program: ConeProgram) -> Units:
+    """Units that bring each block's largest entry near 1, and the largest constant to 1."""
+    n_constraints, n_variables = len(program.constraints), len(program.variables)
+    widths, entries = np.diff(program.column_starts), program.A.tocoo()
+    owner = np.repeat(np.arange(n_constraints), np.diff(program.row_starts))[entries.row]
+    variable = np.repeat(np.arange(n_variables), widths)[entries.col]
+    blocks = np.zeros((n_constraints, n_variables))
+    np.maximum.at(blocks.ravel(), owner * n_variables + variable, np.abs(entries.data))
+    # An integer cannot be scaled, so its coefficient counts as a constant.
+    constants = np.maximum(
+        program.per_constraint(np.abs(program.b)),
+        blocks[:, program.is_integer].max(axis=1, initial=0.0),
+    )
+    blocks[:, program.is_integer] = 0.0
+    rows, columns = _balance(blocks)
+
+    is_stated = blocks.any(axis=1)
+    bounds = np.nan_to_num(np.abs([program.lower, program.upper]), posinf=0.0).max(axis=0)
+    bounds = np.maximum.reduceat(bounds, program.column_starts[:-1]) * ~program.is_integer
+    level = max(largest((constants / 2**rows)[is_stated]), largest(bounds / 2**columns))
+    if not level and program.P.nnz:  # then the objective alone says how large the answer is
+        slope, curvature = _objective_sizes(program, np.repeat(2**columns, widths))
+        level = slope / curvature if curvature else 0.0
+    shift = np.log2(level) if level else -np.median(columns)
+    rows = np.round(rows + shift) * is_stated
+    columns = np.round(columns + shift) * ~program.is_integer
+    columns = np.repeat(columns, widths)
+    strength = np.zeros(len(columns))
+    np.maximum.at(strength, entries.col, np.abs(entries.data) / 2 ** rows[owner])
+    strength *= 2**columns
+    is_faint = (strength < _FAINT) & (strength > _NOISE) & ~np.repeat(program.is_integer, widths)
+    is_faint &= ~np.isfinite(program.upper - program.lower) & (program.P.diagonal() == 0)
+    columns[is_faint] -= np.round(np.log2(strength[is_faint]))
+    objective = np.round(np.log2(max(_objective_sizes(program, 2**columns)) or 1.0))
+
+    powers = np.r_[rows, columns]
+    is_moderate = _LEAST <= powers.min() <= powers.max() <= _MOST and not is_faint.any()
+    if is_moderate and _LEAST <= objective <= _MOST_FOR_OBJECTIVE:
+        return Units(np.ones(n_constraints), np.ones(len(columns)), 1.0)
+    return Units(2**rows, 2**columns, float(2**objective))
+
+
+def _balance(blocks: Vector) -> tuple[Vector, Vector]:
+    """Powers of 2 with ``row - column = log2(block)``, by least squares over non-zero blocks."""
+    row, column = np.nonzero(blocks)
+    n_rows, n_powers = len(blocks), sum(blocks.shape)
+    places = np.tile(np.arange(len(row)), 2), np.r_[row, n_rows + column]
+    system = sp.csr_array((np.repeat([1.0, -1.0], len(row)), places), (len(row), n_powers))
+    logs = np.log2(blocks[row, column])
+    for _ in range(_MOST_FITS):
+        is_small = n_powers <= 100  # then a dense solve is far quicker to set up
+        powers = np.linalg.lstsq(system.toarray(), logs)[0] if is_small else lsqr(system, logs)[0]
+        shortfall = system @ powers - logs
+        if shortfall.max(initial=0.0) <= _MISFIT:
+            break
+        # A block that no units bring near the others may be rounding noise, and must not pull.
+        suspects = np.flatnonzero(shortfall >= shortfall.max() / 2)
+        kept = np.arange(len(logs)) != suspects[logs[suspects].argmin()]
+        system, logs = system[kept], logs[kept]
+    return powers[:n_rows], powers[n_rows:]
+
+
+def _objective_sizes(program: ConeProgram, columns: Vector) -> tuple[float, float]:
+    entries = program.P.tocoo()
+    curvature = entries.data * columns[entries.row] * columns[entries.col]
+    return largest(program.c * columns), largest(curvature)
