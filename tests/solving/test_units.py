@@ -1,0 +1,70 @@
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import irl_cvx as irl
+from benchmarks import units
+from irl_cvx.modeling.certificate import certify
+from irl_cvx.objectives import L1, Bounded, ExpertOptimal, Margin
+from irl_cvx.solving.compiled import VALUES_LOCK, CompiledProblem
+
+
+def grid(unit=1.0, side=3):
+    world = irl.worlds.gridworld(side)
+    return irl.Model(world.mdp, world.expert, unit * np.eye(side**2))
+
+
+def compiled(problem, solver="CLARABEL"):
+    watched = CompiledProblem(problem, is_scaled=True)
+    with VALUES_LOCK:
+        watched.solve(solver=solver, canon_backend="COO")
+    return watched
+
+
+@pytest.mark.parametrize(("seed", "objective"), list(enumerate(units.OBJECTIVES)))
+def test_a_slice_of_the_sweep_has_no_fault(seed, objective):
+    found = list(units.findings(seed, objective, ["CLARABEL", "HIGHS"]))
+    assert [place for kind, place in found if kind != "answered"] == []
+
+
+@pytest.mark.parametrize("unit", [1e-10, 1e8])
+def test_the_least_reward_is_the_same_in_any_unit(unit):
+    problem = -L1(), [ExpertOptimal(), lambda model: model.reward[2] >= 1]
+    expected = grid().problem(*problem).solve("HIGHS")
+    assert grid(unit).solve(*problem).value * unit == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1e5])
+def test_the_default_reward_scales_with_the_features(unit):
+    plain, scaled = grid(side=4).solve(), grid(unit, 4).solve()
+    assert scaled.value / unit == pytest.approx(plain.value, rel=1e-4)
+    assert not len(scaled.certificate.tied_states)
+
+
+def test_a_well_scaled_program_is_left_alone(klein):
+    assert not compiled(klein.problem(Margin() - L1(), [Bounded(1)])).rescale.is_applied
+
+
+@pytest.mark.parametrize("name", ["CLARABEL", "HIGHS", "PIQP"])
+def test_values_and_duals_come_back_in_the_users_units(name):
+    x = cp.Variable(2, nonneg=True)
+    budget = 1e7 * cp.sum(x) == 2
+    problem = compiled(cp.Problem(cp.Minimize(1e14 * cp.sum_squares(x) + 5), [budget]), name)
+    assert problem.rescale.is_applied
+    assert x.value * 1e7 == pytest.approx([1, 1], rel=1e-5)
+    assert (problem.solution.opt_val, budget.dual_value) == pytest.approx((7, -2), rel=1e-5)
+
+
+def test_a_loose_bound_far_above_the_answer_does_no_harm(solver):
+    model = grid()
+    problem = -L1(), [ExpertOptimal(), model.reward[2] >= 1, Bounded(1e7)]
+    expected = model.problem(problem[0], problem[1][:2]).solve("HIGHS")
+    assert model.solve(*problem, solver=solver).value == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_constant_in_the_values_hides_no_violation():
+    mdp = irl.MDP(np.ones((1, 2, 1)), 0.9999)
+    model, weights = irl.Model(mdp, [0], "actions"), np.array([1.0, 1.001])
+    certificate = certify(model, weights, mdp.plan(weights[None]), 1e-6)
+    assert certificate.violation == pytest.approx(1e-3)
+    assert not certificate.expert_is_optimal
