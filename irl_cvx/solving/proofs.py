@@ -128,6 +128,8 @@ def _violation(program: ConeProgram, rows: Vector) -> float:
             on_face = np.max([x, np.abs(y), -z], axis=0)
             above = np.fmin(y * np.exp(x / y) - z, x - y * np.log(z / y))
             breaches.append(np.fmin(on_face, np.where(y > 0, above, np.inf)).max())
+        elif isinstance(cone, cp.NonNeg):
+            breaches.append(-parts[0].min(initial=0.0))
         else:
             breaches.append(largest(_restated(cone, parts).violation()))
     return float(np.max(breaches))

@@ -16,9 +16,9 @@ from irl_cvx.solving.cones import ConeProgram, Vector, largest
 
 # Solvers cope with units between these powers of 2, so such a program is left alone.
 _LEAST, _MOST, _MOST_FOR_OBJECTIVE = -6, 10, 16
-# A column this far below 1 gets a unit of its own, unless it is so far below that it is noise.
-_FAINT, _NOISE = 2.0**-10, 2.0**-43
-_MISFIT, _MOST_FITS = 3, 8
+_FAINT = 2.0**-10  # a column this far below 1 gets a unit of its own
+_NOISE = 2.0**-43  # a column or a constant this small is taken for rounding
+_MISFIT, _MOST_FITS = 3, 8  # a block 2**3 below its fitted size is left out of the next fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +53,8 @@ def natural_units(program: ConeProgram) -> Units:
     is_stated = blocks.any(axis=1)
     bounds = np.nan_to_num(np.abs([program.lower, program.upper]), posinf=0.0).max(axis=0)
     bounds = np.maximum.reduceat(bounds, program.column_starts[:-1]) * ~program.is_integer
-    level = max(largest((constants / 2**rows)[is_stated]), largest(bounds / 2**columns))
-    if not level and program.P.nnz:  # then the objective alone says how large the answer is
-        slope, curvature = _objective_sizes(program, np.repeat(2**columns, widths))
-        level = slope / curvature if curvature else 0.0
+    is_real = is_stated & (constants > _NOISE)  # rounding must not be blown up into an answer
+    level = max(largest((constants / 2**rows)[is_real]), largest(bounds / 2**columns))
     shift = np.log2(level) if level else -np.median(columns)
     rows = np.round(rows + shift) * is_stated
     columns = np.round(columns + shift) * ~program.is_integer
@@ -67,7 +65,7 @@ def natural_units(program: ConeProgram) -> Units:
     is_faint = (strength < _FAINT) & (strength > _NOISE) & ~np.repeat(program.is_integer, widths)
     is_faint &= ~np.isfinite(program.upper - program.lower) & (program.P.diagonal() == 0)
     columns[is_faint] -= np.round(np.log2(strength[is_faint]))
-    objective = np.round(np.log2(max(_objective_sizes(program, 2**columns)) or 1.0))
+    objective = np.round(np.log2(_objective_size(program, 2**columns) or 1.0))
 
     powers = np.r_[rows, columns]
     is_moderate = _LEAST <= powers.min() <= powers.max() <= _MOST and not is_faint.any()
@@ -96,7 +94,7 @@ def _balance(blocks: Vector) -> tuple[Vector, Vector]:
     return powers[:n_rows], powers[n_rows:]
 
 
-def _objective_sizes(program: ConeProgram, columns: Vector) -> tuple[float, float]:
+def _objective_size(program: ConeProgram, columns: Vector) -> float:
     entries = program.P.tocoo()
     curvature = entries.data * columns[entries.row] * columns[entries.col]
-    return largest(program.c * columns), largest(curvature)
+    return max(largest(program.c * columns), largest(curvature))
