@@ -31,6 +31,7 @@ def conclude(model: Model, loop: Loop, answer: Answer, notes: Sequence[str]) -> 
     """Gather the reports, certify the reward, and give the warnings that are due."""
     program, dispatcher = loop._program, loop._session.dispatcher
     by_node = {node: _report(model, node, answer) for node in program.nodes.values()}
+    caveats = answer._caveats()
     proposals = ((node, weights) for node, report in by_node.items() for weights in report.weights)
     # A term that commits states only a relaxation, so its constraints cannot vet other weights.
     committed = {n for n in by_node if n.term.commits and not isinstance(n.term, ExpertValues)}
@@ -41,7 +42,7 @@ def conclude(model: Model, loop: Loop, answer: Answer, notes: Sequence[str]) -> 
             }
             break
     values = {node: _value(node, by_node, answer) for node in by_node}
-    reports = [report for node in by_node for report in (by_node[node], *node.reports)]
+    reports = [report for node in by_node for report in (by_node[node], *node.reports)] + caveats
     began_check = dispatcher.elapsed
     weights = answer.evaluate(model.weights)
     policy, certificate = _check(model, weights, reports, dispatcher.tolerance)
