@@ -21,11 +21,11 @@ from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.grid import Grid
 from irl_cvx.mdp.planning import Plan
 from irl_cvx.mdp.process import MDP
+from irl_cvx.model import Model
 from irl_cvx.modeling.certificate import Certificate
-from irl_cvx.modeling.model import Model
 from irl_cvx.modeling.registry import available_objectives, get_objective
-from irl_cvx.modeling.result import Result
 from irl_cvx.modeling.terms import Term, term
+from irl_cvx.result import Result
 from irl_cvx.solving.registry import available_solvers
 
 __all__ = [
@@ -87,7 +87,7 @@ _LAZY = {
     "evidence.masking": ("mask_unused_actions",),
     "mdp.simulator": ("Simulator",),
     "mdp.soft_planning": ("soft_plan",),
-    "modeling.pooling": ("pool",),
+    "pooling": ("pool",),
     "tables": ("read_expert", "read_features", "read_mdp"),
 }
 
@@ -112,7 +112,7 @@ if TYPE_CHECKING:
     from irl_cvx.mdp.estimation import estimate_mdp
     from irl_cvx.mdp.simulator import Simulator
     from irl_cvx.mdp.soft_planning import soft_plan
-    from irl_cvx.modeling.pooling import pool
+    from irl_cvx.pooling import pool
     from irl_cvx.tables import read_expert, read_features, read_mdp
 else:  # hidden from type checkers, which would otherwise accept any name
 

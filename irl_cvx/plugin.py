@@ -2,9 +2,11 @@
 
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, require_count, require_number
 from irl_cvx.mdp.blocks import Blocks
-from irl_cvx.modeling.answer import Answer, Report, State
-from irl_cvx.modeling.loop import Loop
+from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.loop import Loop, State
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
+from irl_cvx.run import Run
 from irl_cvx.solving.backend import Backend
 
 __all__ = [
@@ -17,6 +19,7 @@ __all__ = [
     "Mask",
     "Piece",
     "Report",
+    "Run",
     "State",
     "require_count",
     "require_number",

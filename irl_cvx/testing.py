@@ -14,16 +14,16 @@ import cvxpy as cp
 import numpy as np
 
 from irl_cvx import worlds
+from irl_cvx.batches import portable
 from irl_cvx.errors import InputError, IRLError, IRLWarning, SolverError
 from irl_cvx.evidence import Expert
-from irl_cvx.modeling.batches import portable
-from irl_cvx.modeling.loop import Loop, Session
-from irl_cvx.modeling.model import Model
+from irl_cvx.model import Model
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.registry import get_objective
-from irl_cvx.modeling.result import Result
 from irl_cvx.modeling.terms import Term
 from irl_cvx.objectives import Bounded, Margin
+from irl_cvx.result import Result
+from irl_cvx.run import Run
 from irl_cvx.solving import choice, registry
 
 __all__ = ["check_objective"]
@@ -160,10 +160,9 @@ class _Trial:
 
     @cached_property
     def _program(self) -> Program:
-        loop = Loop(self.model, self.term, (), Session(whole=True))
-        program = loop._program = Program(self.model, loop._state_of)
-        program.root = program.expand(self.term)
-        return program
+        run = Run(self.model, self.term, whole=True)
+        run.expand()
+        return run.program
 
     @property
     def _value(self) -> cp.Expression | None:

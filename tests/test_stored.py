@@ -90,6 +90,7 @@ def test_every_released_name_takes_what_it_took():
     )
     # Two hooks between MaxMargin and its base class took a private state, so no caller had them.
     then = {name: then[name] for name in then if not name.endswith((".move", ".priced_mixture"))}
+    then["irl_cvx.plugin.Answer"] = None  # only the library makes one, from a private program
     assert sorted(set(then) - set(now)) == []
     for name, before in then.items():
         if before is None or any(kind.startswith("VAR") for _, kind, _ in before):

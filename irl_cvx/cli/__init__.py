@@ -9,8 +9,8 @@ from typing import Any
 import typer
 
 from irl_cvx.cli import analyze, compare, demo, fit, listing
+from irl_cvx.display.results import printable
 from irl_cvx.errors import InputError, IRLError, IRLWarning
-from irl_cvx.modeling.display import printable
 
 __all__ = ["main"]
 

@@ -10,8 +10,8 @@ import typer
 
 from irl_cvx import InputError, Model, RelaxationWarning, analysis
 from irl_cvx.cli import inputs
+from irl_cvx.display.results import printable
 from irl_cvx.mdp.arrays import listing
-from irl_cvx.modeling.display import printable
 from irl_cvx.objectives import Bounded
 from irl_cvx.solving.registry import find as find_solver
 

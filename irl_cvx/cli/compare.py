@@ -8,7 +8,7 @@ import typer
 
 from irl_cvx import InputError, SolverError, get_objective
 from irl_cvx.cli import inputs
-from irl_cvx.modeling.display import printable
+from irl_cvx.display.results import printable
 
 _RUNS = "How each run is made and judged"
 

@@ -11,6 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from irl_cvx.batches import run_batch
 from irl_cvx.compare import entries, isolation, machine
 from irl_cvx.compare.families import suite, suite_objectives
 from irl_cvx.compare.judging import Run, judge
@@ -18,7 +19,6 @@ from irl_cvx.compare.measuring import ANSWERED, measure
 from irl_cvx.compare.report import markdown_table, write_report
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import require_count, require_number
-from irl_cvx.modeling.batches import run_batch
 from irl_cvx.tables import write_table
 from irl_cvx.tables.files import replacing
 

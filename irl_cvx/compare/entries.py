@@ -7,9 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from irl_cvx.batches import portable
 from irl_cvx.errors import InputError
-from irl_cvx.modeling.batches import portable
-from irl_cvx.modeling.model import Model
+from irl_cvx.model import Model
 from irl_cvx.modeling.registry import get_objective
 from irl_cvx.modeling.terms import Term
 from irl_cvx.solving import registry

@@ -12,7 +12,7 @@ import numpy as np
 from irl_cvx import worlds
 from irl_cvx.compare.entries import Problem, listed
 from irl_cvx.errors import InputError
-from irl_cvx.modeling.model import Model
+from irl_cvx.model import Model
 from irl_cvx.objectives import (
     L2,
     Bounded,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import pickle
 import sys
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -14,6 +13,7 @@ import cvxpy as cp
 import numpy as np
 import psutil
 
+from irl_cvx.batches import keep_ids_apart
 from irl_cvx.compare.entries import Objective, Solver
 from irl_cvx.compare.isolation import TIMED_OUT
 from irl_cvx.errors import (
@@ -24,14 +24,13 @@ from irl_cvx.errors import (
     UnboundedError,
 )
 from irl_cvx.mdp.arrays import largest
+from irl_cvx.methods import MarginsAtLeast
+from irl_cvx.model import Model
 from irl_cvx.modeling.answer import Answer
-from irl_cvx.modeling.batches import keep_ids_apart
-from irl_cvx.modeling.conclusion import conclude
-from irl_cvx.modeling.dispatch import Dispatcher
-from irl_cvx.modeling.loop import Loop, Session
-from irl_cvx.modeling.model import Model
-from irl_cvx.modeling.result import Result
-from irl_cvx.objectives import ExpertOptimal, MarginL1
+from irl_cvx.modeling.dispatcher import Dispatcher
+from irl_cvx.objectives import MarginL1
+from irl_cvx.result import Result
+from irl_cvx.run import Run
 from irl_cvx.solving import choice, registry
 from irl_cvx.solving.evaluation import violation_of
 from irl_cvx.worlds import gridworld
@@ -61,33 +60,37 @@ def measure(
     _warm_up(solver)
     held = psutil.Process().memory_info().rss
     allow(time_limit + _SECONDS_OF_GRACE)
-    dispatcher = Dispatcher.configured(
-        solver.backend or solver.name, tolerance, time_limit, solver.options
+    run = Run(
+        model,
+        objective.term,
+        objective.constraints,
+        solver=solver.backend or solver.name,
+        time_limit=time_limit,
+        tolerance=tolerance,
+        solver_options=solver.options,
     )
-    loop = Loop(model, objective.term, objective.constraints, Session(dispatcher))
+    dispatcher, due = run.dispatcher, list[Warning]()
     try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            answer = loop._run()
-            seconds = dispatcher.elapsed
-            dispatcher.check_clock()
-            allow(time_limit + _SECONDS_TO_MEASURE)
-            broken = _constraint_violation(answer)  # before terms put their own weights in
-            began = time.perf_counter()
-            result = conclude(model, loop, answer, ())
-            seconds += time.perf_counter() - began
+        answer = run.run()
+        seconds = dispatcher.elapsed
+        dispatcher.check_clock()
+        allow(time_limit + _SECONDS_TO_MEASURE)
+        broken = _constraint_violation(answer)  # before terms put their own weights in
+        began = time.perf_counter()
+        result = run.result(answer, due=due)
+        seconds += time.perf_counter() - began
     except IRLError as error:
         status = TIMED_OUT if dispatcher.elapsed >= time_limit else _status(error)
         ending = {"status": status, "reason": str(error)}
         return ending | _costs(dispatcher, dispatcher.elapsed, held)
     costs = _costs(dispatcher, seconds, held)
-    stalls = [str(each.message) for each in caught if issubclass(each.category, ConvergenceWarning)]
-    if loop.includes(ExpertOptimal()):
+    stalls = [str(warning) for warning in due if isinstance(warning, ConvergenceWarning)]
+    if any(method.is_optimality for method in run.methods(MarginsAtLeast)):
         broken = max(broken, _expert_violation(model, result))
     return costs | {
         "status": NOT_CONVERGED if stalls else ANSWERED,
         "reason": " ".join(stalls),
-        "class": choice.problem_class(loop._program.problem()),
+        "class": choice.problem_class(run.program.problem()),
         "used": result.solver,
         "rounds": len(result.history),
         "violation": broken,
@@ -153,8 +156,7 @@ def _expert_violation(model: Model, result: Result) -> float:
     """The certificate's violation, relative to the values. It covers rows never stated."""
     if not result.certificate.violation:
         return 0.0
-    scale = max(largest(model.values_for(result.weights)), largest(result.reward))
-    return result.certificate.violation / scale
+    return result.certificate.violation / model.scale_of(result.weights)
 
 
 def _achievement(model: Model, result: Result) -> dict[str, Any]:

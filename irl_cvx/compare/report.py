@@ -15,7 +15,7 @@ import numpy as np
 from irl_cvx.compare import figures
 from irl_cvx.compare.measuring import UNSUPPORTED
 from irl_cvx.compare.summary import SHIFT, contested, summarize, with_text_labels
-from irl_cvx.modeling.display import printable
+from irl_cvx.display.results import printable
 from irl_cvx.tables.files import replacing
 
 if TYPE_CHECKING:

@@ -80,10 +80,10 @@ def _loose_ends(mdp: MDP, steps: Trajectories, weights: Floats) -> tuple[Any, An
         return np.bincount(state, weights * is_open, size), np.zeros(size), np.zeros(size)
     pair = mdp.pair_index(state, action)
     chance = np.where(pair >= 0, row_sums(mdp.ending)[pair], 0.0)
-    # A limit on the steps cuts several runs at one length. Any other run whose last action can end
-    # the episode is taken to have ended.
+    # A limit on the steps cuts many runs at one length, or cuts some where they cannot end. Any
+    # other run whose last action can end the episode is taken to have ended.
     is_longest = steps.lengths == steps.lengths.max()
-    is_at_limit = is_longest & (is_longest.sum() > 1 or len(steps) == 1)
+    is_at_limit = is_longest & (is_longest.mean() > 0.1 or not chance[is_longest].all())
     has_ended = (chance > 0) & ~(is_open & is_at_limit)
     is_counted = (pair < 0) | (np.diff(mdp.continuing.indptr)[pair] == 0)
     onward = mdp.discount * weights * ~is_counted

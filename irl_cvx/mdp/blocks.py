@@ -49,6 +49,12 @@ class Blocks:
         """The position of the first smallest value of each run."""
         return self.first(values == self.repeat(self.minimum(values)))
 
+    def rows(self, runs: Indices) -> Indices:
+        """The positions of all entries of these runs, run by run."""
+        sizes = self.sizes[runs]
+        shifts = self.starts[runs] - (np.cumsum(sizes) - sizes)
+        return np.asarray(np.arange(sizes.sum()) + np.repeat(shifts, sizes))
+
     def repeat(self, per_run: Any) -> Any:
         """Copy each run's value to all of its rows."""
         return np.repeat(per_run, self._width or self.sizes)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from irl_cvx.mdp import graph
+from irl_cvx.mdp.alignment import aligned
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse
 from irl_cvx.mdp.bands import Bands
 from irl_cvx.mdp.grid import Grid
@@ -111,6 +112,10 @@ class Dynamics:
         return np.where(
             (self.pair_state[rows] == states) & (self.pair_action[rows] == actions), rows, -1
         )
+
+    def in_order(self, values: Any, what: str) -> Any:
+        """A Series or DataFrame as an array by state and action. Anything else is unchanged."""
+        return aligned(values, what, self.state_labels, self.action_labels)
 
     def describe_pair(self, pair: Any) -> str:
         """A pair by its labels, for a message."""

@@ -111,6 +111,24 @@ class Features:
         sizes = abs(self.matrix).max(axis=0).toarray().ravel()
         return np.where(sizes > 0, sizes, 1.0)
 
+    @property
+    def unit(self) -> float:
+        """The largest reward that a weight of 1 gives."""
+        return float(np.abs(self.matrix.data).max(initial=0.0)) or 1.0
+
+    @cached_property
+    def merged(self) -> Sparse:
+        """A map from weights to the reward's entries, with equal entries added into one.
+
+        The sum and the L1 norm stay the same, in far fewer rows when features are indicators.
+        """
+        if self.is_free:
+            return self.matrix
+        probes = np.random.default_rng(0).standard_normal((self.n_features, 2))
+        keys = np.ascontiguousarray(self.matrix @ probes).view(complex).ravel()
+        _, examples, counts = np.unique(keys, return_index=True, return_counts=True)
+        return sp.csr_array(sp.diags_array(counts.astype(float)) @ self.matrix[examples])
+
     @cached_property
     def spans_a_constant(self) -> bool:
         """Whether some weights pay the same at every step."""

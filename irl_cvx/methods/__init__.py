@@ -1,23 +1,36 @@
 """Ways through the loop, which any term can state in place of a value or a constraint."""
 
 from irl_cvx.mdp.model_free.q_learning import QLearning
+from irl_cvx.methods.calibration import OwnBound, Penalised, StrictMargins
+from irl_cvx.methods.deepest import LargestBall
 from irl_cvx.methods.duals import PolicyFromDuals
 from irl_cvx.methods.feature_matching import FeatureMatching
 from irl_cvx.methods.newton import Newton
 from irl_cvx.methods.optimal_choices import NewtonForOptimal
 from irl_cvx.methods.policy_generation import PolicyGeneration
 from irl_cvx.methods.policy_pool import Planning
+from irl_cvx.methods.row_generation import MarginsAtLeast, SumOfMargins
+from irl_cvx.methods.signs import UnitNorm
 from irl_cvx.methods.soft_bellman import SoftReturn
+from irl_cvx.methods.supports import FewestWeights
 from irl_cvx.modeling.method import Method
 
 __all__ = [
     "FeatureMatching",
+    "FewestWeights",
+    "LargestBall",
+    "MarginsAtLeast",
     "Method",
     "Newton",
     "NewtonForOptimal",
+    "OwnBound",
+    "Penalised",
     "Planning",
     "PolicyFromDuals",
     "PolicyGeneration",
     "QLearning",
     "SoftReturn",
+    "StrictMargins",
+    "SumOfMargins",
+    "UnitNorm",
 ]

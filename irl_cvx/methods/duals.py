@@ -7,8 +7,9 @@ from irl_cvx.errors import SolverError
 from irl_cvx.mdp.arrays import largest
 from irl_cvx.methods.feature_matching import POLICY_ONLY
 from irl_cvx.methods.policy_pool import policy_of
-from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
 from irl_cvx.modeling.vocabulary import Vocabulary
 

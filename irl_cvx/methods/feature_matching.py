@@ -10,8 +10,9 @@ from irl_cvx.errors import ConvergenceWarning, IRLError, SolverError
 from irl_cvx.evidence.continuation import continued
 from irl_cvx.mdp.arrays import Floats
 from irl_cvx.methods.policy_pool import Planning, PolicyPool
-from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
 from irl_cvx.modeling.vocabulary import Vocabulary
 

@@ -10,8 +10,9 @@ from irl_cvx.errors import ConvergenceWarning, InfeasibleError, InputError, IRLE
 from irl_cvx.evidence.likelihood import Fit
 from irl_cvx.mdp.arrays import Floats, listing
 from irl_cvx.methods.expansion import Expansion, Geometry
-from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
 from irl_cvx.modeling.vocabulary import Vocabulary
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from irl_cvx.evidence.likelihood import Fit
 from irl_cvx.methods.newton import SMALL_PENALTY, Newton
-from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.report import Report
 
 # Without a maximum, each step moves some log-probability by about 1.
 _SHORT_MOVE = 0.3

@@ -6,8 +6,9 @@ import numpy as np
 
 from irl_cvx.mdp.arrays import Floats, largest
 from irl_cvx.methods.policy_pool import Planning, PolicyPool
-from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
 from irl_cvx.modeling.vocabulary import Vocabulary
 

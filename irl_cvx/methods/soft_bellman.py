@@ -10,8 +10,9 @@ from irl_cvx.evidence.soft_choices import SoftFit
 from irl_cvx.mdp.arrays import Floats
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.policies import state_totals
-from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
 from irl_cvx.modeling.vocabulary import Vocabulary
 
@@ -32,7 +33,7 @@ class SoftReturn(Method):
     is_one_program = True
 
     def __init__(self, model: Vocabulary) -> None:
-        self.model, self.choices = model, model.likelihood
+        self.model, self.choices = model, model.expert_part.likelihood
 
     def start(self) -> None:
         model, levelled, start = self.model, self.choices.levelled, self.model.expert.start

@@ -1,81 +1,21 @@
-"""What passes between the loop and its terms."""
+"""One round's solution, and the check of its primal side."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 from irl_cvx.errors import ConvergenceWarning
 from irl_cvx.mdp.arrays import Floats, largest
+from irl_cvx.modeling.program import Program
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import brief
 from irl_cvx.solving.compiled import VALUES_LOCK
 from irl_cvx.solving.dispatch import Claim
 from irl_cvx.solving.evaluation import value_of, violation_of
-
-if TYPE_CHECKING:
-    from irl_cvx.modeling.loop import Loop
-    from irl_cvx.modeling.program import Program
-
-
-class State(SimpleNamespace):
-    """A term's memory for one solve: set any attribute on it.
-
-    Attributes
-    ----------
-    loop : Loop
-        The running solve, for side problems, records and the tolerance.
-    """
-
-    loop: Loop
-
-
-@dataclass(frozen=True, kw_only=True)
-class Report:
-    """What a term adds to the result. Every field is optional.
-
-    Attributes
-    ----------
-    value : float
-        The term's true value, where its last expression was a stand-in.
-    weights : sequence of ndarray
-        Weights to return instead of the last round's. The first that meets the constraints of
-        all other terms is used, unless one of those `commits`.
-    policy : ndarray, shape (S, A)
-        A policy to return instead of the plan for the reward.
-    matches_features : bool
-        Whether `policy` is promised to have the expert's feature expectations. The certificate
-        then recomputes the distance.
-    figures : mapping
-        Figures for the certificate, computed from the MDP rather than taken from a solver.
-    details : mapping
-        Anything else, as plain data.
-    headline : sequence of str
-        Lines that lead the printed result, in place of whether the expert is optimal.
-    notes : sequence of str
-        Lines that close the printed result.
-    warnings : sequence of Warning
-    is_local : bool
-        Whether a better answer may exist.
-    degenerate_cause : str
-        What to tell the user if the reward turns out to be degenerate.
-    """
-
-    value: float | None = None
-    weights: Sequence[Floats] = ()
-    policy: Floats | None = None
-    matches_features: bool = False
-    figures: Mapping[str, Any] = field(default_factory=dict)
-    details: Mapping[str, Any] = field(default_factory=dict)
-    headline: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    warnings: Sequence[Warning] = ()
-    is_local: bool = False
-    degenerate_cause: str = ""
 
 
 class Answer:
@@ -109,7 +49,7 @@ class Answer:
         self._duals = {constraint.id: constraint.dual_value for constraint in self.constraints}
 
     @classmethod
-    def _placeholder(cls, program: Program) -> Answer:
+    def placeholder(cls, program: Program) -> Answer:
         """Stands in for a side problem's answer where a program is shown but not solved."""
         answer = cls(program, None, 1.0, np.nan, {})
         answer._values = {variable.id: np.ones(variable.shape) for variable in program.variables}
@@ -150,19 +90,20 @@ class Answer:
             self._values = values
         return flaw
 
-    def _adopt_proposal(self, weights: Floats, own: Sequence[cp.Constraint]) -> bool:
+    def adopt_proposal(self, weights: Floats, own: Sequence[cp.Constraint]) -> bool:
         """Take a term's weights, if they break no constraint but that term's own."""
-        values = self._values | {v.id: value for v, value in self._following(weights).items()}
+        values = self._values | {v.id: value for v, value in self.following(weights).items()}
         with VALUES_LOCK:
             if self._broken_constraint(values, own):
                 return False
         self._values, self.solver = values, self._origins.get(_direction_key(weights), self.solver)
         return True
 
-    def _record_origin(self) -> None:
+    def record_origin(self) -> None:
+        """Remember who gave these weights, in case a term returns them after later rounds."""
         self._origins[_direction_key(self.weights)] = self.solver
 
-    def _caveats(self) -> list[Report]:
+    def caveats(self) -> list[Report]:
         """What the result must say if the objective only approaches its maximum."""
         # A term that takes rounds states a stand-in, and judges its own convergence.
         is_whole = all(node.term.is_one_program for _, node in self._program.root.leaves())
@@ -175,12 +116,13 @@ class Answer:
         )
         return [Report(is_local=True, warnings=[warning])]
 
-    def _following(self, weights: Floats) -> dict[cp.Variable, Floats]:
-        """The weights, with the variables that they determine."""
-        implied = {v: self._program.model._implied(v, weights) for v in self._program.variables}
+    def following(self, weights: Floats, *, exact_only: bool = False) -> dict[cp.Variable, Floats]:
+        """The weights, with the variables that they determine, as for `Unknowns.implied`."""
+        model, variables = self._program.model, self._program.variables
+        implied = {v: model.implied(v, weights, exact_only=exact_only) for v in variables}
         return {variable: value for variable, value in implied.items() if value is not None}
 
-    def _check(self) -> str | None:
+    def check(self) -> str | None:
         """Put exact values in place of the solver's, and say what is wrong, if anything."""
         if any(value is None or not np.isfinite(value).all() for value in self._values.values()):
             return "it holds values that are not finite"
@@ -188,16 +130,16 @@ class Answer:
         assert self._claim is not None
         noise = min(100 * self._tolerance, 0.01) * self._claim.rescale.unit_of(model.weights)
         could_be_noise = np.all(np.abs(weights) <= noise)
-        if could_be_noise and self.adopt(self._following(np.zeros_like(weights))) is None:
+        if could_be_noise and self.adopt(self.following(np.zeros_like(weights))) is None:
             return None
-        return self.adopt(self._following(weights) if model.expert.is_complete else {})
+        return self.adopt(self.following(weights, exact_only=True))
 
     def _assign(self, node: Any, values: Mapping[int, Any]) -> None:
         model = self._program.model
         for variable in node.variables():
             if variable.id in values:
                 variable.save_value(values[variable.id])
-            elif (implied := model._implied(variable, values[model.weights.id])) is not None:
+            elif (implied := model.implied(variable, values[model.weights.id])) is not None:
                 variable.save_value(implied)
 
     def _broken_constraint(

@@ -8,10 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irl_cvx.mdp.arrays import Floats, Indices, largest
-from irl_cvx.mdp.blocks import Blocks
-from irl_cvx.mdp.planning import Plan
-from irl_cvx.modeling.vocabulary import Vocabulary
+from irl_cvx.mdp.arrays import Indices
 
 
 def _no_states() -> Indices:
@@ -51,30 +48,14 @@ class Certificate:
     distance: float | None = None
     figures: Mapping[str, Any] = field(default_factory=dict)
 
-
-def certify(model: Vocabulary, weights: Floats, plan: Plan | None, tolerance: float) -> Certificate:
-    """Judge weights by the expert's own values if it is complete, or else by their `plan`."""
-    mdp, expert = model.mdp, model.expert
-    reward = model.features.reward(weights)
-    if plan is None:
-        return Certificate(degenerate=not reward.any())
-    q = plan.q_values[mdp.pair_state, mdp.pair_action]
-    blocks = Blocks(mdp.pair_state)
-    # Near a discount of 1 all values share a large constant, which must not hide differences.
-    negligible = tolerance * max(largest(reward), float(np.ptp(q)))
-    degenerate = bool(np.all(blocks.maximum(q) - blocks.minimum(q) <= negligible))
-    if not expert.has_actions:
-        return Certificate(degenerate=degenerate)
-    if expert.is_complete and (mdp.discount < 1 or expert.kind == "policy"):
-        q = mdp.payoffs(reward)[0] + mdp.discount * (mdp.continuing @ model.values_for(weights))
-    shortfall = blocks.repeat(blocks.maximum(q)) - q
-    violation = float(shortfall[expert.counts > 0].max())
-    rivals = model.rivals
-    tied = (np.abs(rivals.gaps(q)) <= negligible) & ~rivals.twin
-    return Certificate(
-        violation=violation,
-        expert_is_optimal=violation <= negligible,
-        tied_states=np.unique(rivals.state[tied]),
-        twin_states=np.unique(rivals.state[rivals.twin]),
-        degenerate=degenerate,
-    )
+    @staticmethod
+    def joined(each: list[Certificate]) -> Certificate:
+        """One certificate for the parts of a model, by the worst of each figure."""
+        judged = [one for one in each if one.violation is not None]
+        return Certificate(
+            violation=max((one.violation or 0.0 for one in judged), default=None),
+            expert_is_optimal=all(one.expert_is_optimal for one in judged) if judged else None,
+            tied_states=np.unique(np.concatenate([one.tied_states for one in each])),
+            twin_states=np.unique(np.concatenate([one.twin_states for one in each])),
+            degenerate=all(one.degenerate for one in each),
+        )

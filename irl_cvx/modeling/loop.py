@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import Any
 
 import cvxpy as cp
 
 from irl_cvx.errors import InfeasibleError, SolverError, UnboundedError
-from irl_cvx.modeling.answer import Answer, State
-from irl_cvx.modeling.dispatch import Dispatcher
+from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.dispatcher import Dispatcher
 from irl_cvx.modeling.program import Node, Program
 from irl_cvx.modeling.spelling import Formulations
 from irl_cvx.modeling.terms import Bare, Piece, Term, as_term, flattened, identity
-
-if TYPE_CHECKING:
-    from irl_cvx.modeling.model import Model
+from irl_cvx.modeling.unknowns import Unknowns
 
 _MOST_ROUNDS = 100_000
+
+
+class State(SimpleNamespace):
+    """Scratch space for a term that runs its own rounds: set any attribute on it.
+
+    Attributes
+    ----------
+    loop : Loop
+        The running solve, for side problems, records and the tolerance.
+    """
+
+    loop: Loop
 
 
 @dataclass
@@ -38,13 +49,15 @@ class Session:
 
 
 class Loop:
-    """A running solve, which a term reaches as ``state.loop``.
+    """A running solve, which a method has as ``self.loop``, and a term as ``state.loop``.
 
     Attributes
     ----------
     objective : Term
     constraints : tuple of Term
         The problem as it was posed.
+    program : Program
+        The round that is being built, or was built last.
     history : list of dict
         A record per round so far.
     objective_scale : float
@@ -52,14 +65,14 @@ class Loop:
         partly absolute, so they get the objective divided by this.
     """
 
-    def __init__(self, model: Model, objective: Any, constraints: Any, session: Session) -> None:
+    def __init__(self, model: Unknowns, objective: Any, constraints: Any, session: Session) -> None:
         self._model, self._session = model, session
         self.objective = as_term(objective)
         self.constraints = tuple(as_term(item) for item in flattened(constraints))
         self.history: list[dict[str, Any]] = []
         self.objective_scale = 1.0
         self._states: dict[Hashable, tuple[Term, State]] = {}
-        self._program: Program
+        self.program: Program
 
     @property
     def solver(self) -> str | None:
@@ -121,11 +134,15 @@ class Loop:
 
     def includes(self, term: Term) -> bool:
         """Whether an equal term has been built in this round so far."""
-        return identity(term) in self._program.nodes
+        return identity(term) in self.program.nodes
+
+    def uses(self, variable: cp.Variable) -> bool:
+        """Whether a variable stands in what has been built of this round so far."""
+        return any(used is variable for used in self.program.variables_so_far())
 
     def expression(self, term: Term) -> cp.Expression:
         """Inside `Term.build`: another term's value. That term joins the problem."""
-        expression = self._program.expand(term).expression
+        expression = self.program.expand(term).expression
         return cp.Constant(0.0) if expression is None else expression
 
     def record(self, **figures: Any) -> None:
@@ -143,9 +160,14 @@ class Loop:
         """
         side = Loop(self._model, objective, constraints, self._session)
         if self._session.skipped is None:
-            return side._run()
+            return side.run()
         self._session.skipped.append(side)
-        return Answer._placeholder(side._build())
+        return Answer.placeholder(side.build())
+
+    def relaxation(self, objective: Any, constraints: Any = ()) -> cp.Problem:
+        """A side problem's first round with all its rows, unsolved, as from `Model.problem`."""
+        session = replace(self._session, whole=True)
+        return Loop(self._model, objective, constraints, session).build().problem()
 
     def solve_plain(
         self,
@@ -167,24 +189,32 @@ class Loop:
             term.start(self._model, state)
         return self._states[key][1]
 
-    def _build(self) -> Program:
-        self._program = Program(self._model, self._state_of)
-        self._program.assemble(self.objective, self.constraints, define=True)
-        return self._program
+    def build(self) -> Program:
+        """State the current round's program."""
+        self.program = Program(self._model, self._state_of)
+        self.program.assemble(self.objective, self.constraints, define=True)
+        return self.program
 
-    def _run(self) -> Answer:
+    def run(self) -> Answer:
+        """Go round until no term asks for more, and give the last answer."""
+        try:
+            return self._rounds()
+        except InfeasibleError as error:
+            for term, _ in self._states.values():
+                if term.when_infeasible not in str(error):
+                    error.args = (f"{error} {term.when_infeasible}",)
+            raise
+
+    def _rounds(self) -> Answer:
         for _ in range(_MOST_ROUNDS):
             began = time.perf_counter()
-            program = self._build()
+            program = self.build()
             try:
                 answer = self._session.dispatcher.solve(program, scale=self.objective_scale)
             except (InfeasibleError, UnboundedError, SolverError) as error:
                 self.check_clock()
                 if self._ask("recover", error):
                     continue
-                if isinstance(error, InfeasibleError):
-                    advice = (node.term.when_infeasible for node in program.nodes.values())
-                    error.args = (" ".join([str(error), *filter(None, advice)]),)
                 raise
             self.history.append(
                 {"round": len(self.history) + 1, "objective": answer.value, "solver": answer.solver}
@@ -202,6 +232,6 @@ class Loop:
         def reply(node: Node) -> bool:
             return bool(getattr(node.term, method)(self._model, node.state, about))
 
-        nodes = list(self._program.nodes.values())
+        nodes = list(self.program.nodes.values())
         replies = [reply(node) for node in nodes if not node.term.commits]
         return any(replies) or any(reply(node) for node in nodes if node.term.commits)

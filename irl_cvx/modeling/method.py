@@ -3,8 +3,9 @@
 from typing import ClassVar
 
 from irl_cvx.errors import IRLError
-from irl_cvx.modeling.answer import Answer, Report
+from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.loop import Loop
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece, Summand, Term
 
 

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cvxpy as cp
 
 from irl_cvx.errors import InputError
-from irl_cvx.modeling.answer import Report
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import (
     Bare,
     Running,
@@ -22,10 +21,7 @@ from irl_cvx.modeling.terms import (
     identity,
     split,
 )
-
-if TYPE_CHECKING:
-    from irl_cvx.modeling.answer import State
-    from irl_cvx.modeling.model import Model
+from irl_cvx.modeling.unknowns import Unknowns
 
 
 @dataclass(eq=False)
@@ -33,12 +29,13 @@ class Node:
     """A term as built for one round. `expression` is None for a pure restriction."""
 
     term: Term
-    state: State
+    state: Any
     expression: cp.Expression | None = None
     parts: list[tuple[float, Node]] = field(default_factory=list)
     constraints: list[cp.Constraint] = field(default_factory=list)
     reports: list[Report] = field(default_factory=list)
     is_unnamed: bool = False
+    is_a_definition: bool = False
 
     @property
     def is_a_value(self) -> bool:
@@ -46,18 +43,21 @@ class Node:
         has_unknowns = self.expression is not None and bool(self.expression.variables())
         return has_unknowns and not (self.is_unnamed or isinstance(self.term, Sum | Running))
 
-    def leaves(self, weight: float = 1.0) -> Iterator[tuple[float, Node]]:
-        """The terms at the bottom of this one's value, with their weights in it."""
-        if not self.parts and self.expression is not None:
-            yield weight, self
+    def descendants(self, weight: float = 1.0) -> Iterator[tuple[float, Node]]:
+        """This term and all in its value, with their weights in it."""
+        yield weight, self
         for factor, part in self.parts:
-            yield from part.leaves(weight * factor)
+            yield from part.descendants(weight * factor)
+
+    def leaves(self) -> Iterator[tuple[float, Node]]:
+        """The `descendants` that are values made of no other terms."""
+        return ((w, n) for w, n in self.descendants() if not n.parts and n.expression is not None)
 
 
 class Program:
     """An objective and constraints in cvxpy, each traced to the term that gave it."""
 
-    def __init__(self, model: Model, state_of: Callable[[Term], State]) -> None:
+    def __init__(self, model: Unknowns, state_of: Callable[[Term], Any]) -> None:
         self.model, self._state_of = model, state_of
         self.nodes: dict[Hashable, Node] = {}
         self.root: Node
@@ -70,9 +70,9 @@ class Program:
         n_nodes = 0
         while define and n_nodes < len(self.nodes):
             n_nodes = len(self.nodes)
-            for variable in self._variables():
-                for restriction in self.model._definition_of(variable):
-                    self._restrict(restriction)
+            for variable in self.variables_so_far():
+                for restriction in self.model.definition_of(variable):
+                    self.expand(restriction).is_a_definition = True
         self.objective = cp.Constant(0.0) if self.root.expression is None else self.root.expression
         self.owned_constraints = [
             (node.term, constraint)
@@ -80,7 +80,7 @@ class Program:
             for constraint in node.constraints
         ]
         self.constraints = [constraint for _, constraint in self.owned_constraints]
-        self.variables = self._variables()
+        self.variables = self.variables_so_far()
         self._require_convex()
         if not any(variable is self.model.weights for variable in self.variables):
             raise InputError(
@@ -131,8 +131,8 @@ class Program:
                 "in the objective."
             )
 
-    def _variables(self) -> list[cp.Variable]:
-        found = [self.root.expression] if self.root.expression is not None else []
+    def variables_so_far(self) -> list[cp.Variable]:
+        found = [node.expression for node in self.nodes.values() if node.expression is not None]
         found += [constraint for node in self.nodes.values() for constraint in node.constraints]
         return list({v.id: v for item in found for v in item.variables()}.values())
 
@@ -154,11 +154,6 @@ class Program:
     @property
     def summands(self) -> list[tuple[float, cp.Expression]]:
         return [(weight, node.expression) for weight, node in self.root.leaves()]
-
-    @cached_property
-    def uses_values(self) -> bool:
-        """Whether the expert's values are a variable of this program."""
-        return any(self.model._is_values(variable) for variable in self.variables)
 
     def problem(self, scale: float = 1.0) -> cp.Problem:
         objective = self.objective if scale == 1 else self.objective / scale

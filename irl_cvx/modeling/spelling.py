@@ -7,7 +7,7 @@ constraint and a function that returns it.
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from irl_cvx.modeling.answer import Report
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import (
     Bare,
     Comparison,

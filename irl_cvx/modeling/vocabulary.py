@@ -1,11 +1,8 @@
 """The cvxpy expressions in which objectives and constraints are written."""
 
-from __future__ import annotations
-
-import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import cvxpy as cp
 import numpy as np
@@ -15,29 +12,28 @@ from numpy.typing import ArrayLike
 from irl_cvx.errors import InputError, IRLWarning
 from irl_cvx.evidence import Expert
 from irl_cvx.evidence.continuation import Continued
-from irl_cvx.evidence.soft_choices import SoftChoices
-from irl_cvx.mdp import bellman, planning
+from irl_cvx.evidence.joint import joint_likelihood
+from irl_cvx.evidence.likelihood import LogLikelihood
+from irl_cvx.mdp import planning
 from irl_cvx.mdp.arrays import Floats, Indices, Sparse
 from irl_cvx.mdp.features import Features
-from irl_cvx.mdp.policies import Chain
-from irl_cvx.modeling.answer import Report
-from irl_cvx.modeling.expert_values import ExpertValues, best_completion
+from irl_cvx.modeling.expert_part import ExpertPart
+from irl_cvx.modeling.part import Part
+from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.rivals import Rivals
 from irl_cvx.modeling.terms import Term
+from irl_cvx.modeling.unknowns import Unknowns
+
+Source: TypeAlias = tuple[type[Part], Any, Features]
+"""What a part is made of: its class, its evidence and its features."""
 
 _MOST_GUESSED = 0.05
-_MOST_CHEAP_FEATURES = 512
-_MOST_FEATURES_FOR_DENSE_ROWS = 12
-
-_owned_by_some_model: weakref.WeakValueDictionary[int, cp.Variable] = weakref.WeakValueDictionary()
 
 
 class _FloorsBelowMargins(Term):
     """``margin_floors[s] <= Q(s, expert) - Q(s, a)``: no floor exceeds a margin of its state."""
 
-    formula = "margin_floors[s] <= Q(s, expert) - Q(s, a)"
-
-    def build(self, model: Vocabulary, state: Any) -> list[cp.Constraint]:
+    def formulate(self, model: Any) -> list[cp.Constraint]:
         owner = model.rivals.blocks.repeat(np.arange(len(model.decision_states)))
         return [model.margins >= model.margin_floors[owner]]
 
@@ -45,46 +41,20 @@ class _FloorsBelowMargins(Term):
         return "the margins' floors"
 
 
-class Vocabulary:
-    """Expressions of one MDP, expert and set of features, each built on first use."""
+class Vocabulary(Unknowns):
+    """Expressions of some parts that share their weights, each built on first use.
 
-    def __init__(self, expert: Expert, features: Features) -> None:
-        self.mdp, self.expert, self.features = expert.mdp, expert, features
-        self._definitions: dict[int, tuple[Term, ...]] = {}
+    Margins and the likelihood run over all the parts. Values and feature expectations belong to
+    one expert in one MDP, so they need a model with just that part.
+    """
 
-    def _own(self, variable: cp.Variable, *definition: Term) -> cp.Variable:
-        _owned_by_some_model[variable.id] = variable
-        self._definitions[variable.id] = definition
-        return variable
+    def __init__(self, sources: Sequence[Source]) -> None:
+        super().__init__(sources[0][2])
+        self.parts = tuple(kind(self, evidence, features) for kind, evidence, features in sources)
 
-    def _is_values(self, variable: cp.Variable) -> bool:
-        """Whether this is `values`, without building that."""
-        return variable is vars(self).get("values")
-
-    def _implied(self, variable: cp.Variable, weights: Floats) -> Floats | None:
-        """The exact value of a variable that the weights determine, or None for any other."""
-        if variable is self.weights:
-            return weights
-        if self._is_values(variable):
-            return self.values_for(weights)
-        if variable is vars(self).get("margin_floors"):
-            return self.rivals.blocks.minimum(self.margins_for(weights))
-        return None
-
-    def _definition_of(self, variable: cp.Variable) -> tuple[Term, ...]:
-        """The restrictions that give a variable its meaning."""
-        if variable.id not in self._definitions and variable.id in _owned_by_some_model:
-            raise InputError(
-                f"The variable {variable.name()!r} belongs to another Model, so it would have no "
-                "effect on this one. This happens when a notebook cell makes the model again: "
-                "write the expression anew from this model."
-            )
-        return self._definitions.get(variable.id, ())
-
-    @cached_property
-    def weights(self) -> cp.Variable:
-        """The unknown: one weight per feature, of shape (k,)."""
-        return self._own(cp.Variable(self.features.n_features, name="weights"))
+    def equations_of(self, part: ExpertPart) -> Any:
+        """The constraint that defines an expert's values. It takes rounds, so `Model` gives it."""
+        raise NotImplementedError
 
     def weight(self, name: Hashable) -> cp.Expression:
         """The weight of the feature with this name."""
@@ -101,25 +71,174 @@ class Vocabulary:
         flat = (scatter @ features.matrix) @ self.weights
         return cp.reshape(flat, (mdp.n_states, mdp.n_actions), order="C")
 
+    # What all the parts say
+
+    def require_actions(self, who: str) -> None:
+        """Raise `InputError` if the expert's actions are unknown; `who` is what needs them."""
+        for part in self.parts:
+            part.require_choices(who)
+
+    @property
+    def counts(self) -> Floats:
+        """How often each pair of `mdp` was chosen, in all the parts on that MDP."""
+        own = [part.counts for part in self.parts if part.features.mdp is self.mdp]
+        return np.asarray(np.sum(own, axis=0))
+
     @cached_property
+    def likelihood(self) -> LogLikelihood:
+        """The log-likelihood of the choices, for `irl_cvx.methods.Newton`."""
+        return joint_likelihood([part.likelihood for part in self.parts])
+
+    @cached_property
+    def rivals(self) -> Rivals:
+        """The state, the action and the twin flag of each entry of `margins`."""
+        self.require_actions("Margins")
+        return Rivals.joined([part.rivals for part in self.parts])
+
+    @cached_property
+    def decision_states(self) -> Indices:
+        """The states in which the expert was seen, and had an action that it did not take."""
+        return self.rivals.state[self.rivals.blocks.starts]
+
+    @cached_property
+    def margins(self) -> cp.Expression:
+        """``Q(s, expert) - Q(s, a)`` for each rival action: affine."""
+        return _stacked([part.margins for part in self.parts if len(part.rivals)])
+
+    def margins_at(self, rows: ArrayLike) -> cp.Expression:
+        """Some entries of `margins`, at a cost that follows their number if `has_few_features`."""
+        shares, order = self._shared_out(self.rivals.positions[np.atleast_1d(np.asarray(rows))])
+        margins = _stacked([part.margins_at(own) for part, own in shares])
+        return margins if len(shares) == 1 else margins[order]
+
+    def margin_rows(self, rows: Indices, near: Floats | None = None) -> Sparse:
+        """The sparse matrix behind `margins_at`, if `has_few_features`; see `Part.margin_rows`."""
+        shares, order = self._shared_out(rows)
+        return sp.vstack([part.margin_rows(own, near) for part, own in shares], "csr")[order]
+
+    def combined_margins(self, coefficients: ArrayLike) -> cp.Expression:
+        """``coefficients @ margins``, without stating the margins one by one."""
+        first, *rest = (part.combined_margins(own) for part, own in self._split(coefficients))
+        return sum(rest, first)
+
+    def combined_row(self, coefficients: Floats, near: Floats | None = None) -> Floats:
+        """The vector behind `combined_margins`, as for `margin_rows`."""
+        rows = [part.combined_row(own, near) for part, own in self._split(coefficients)]
+        return np.asarray(np.sum(rows, axis=0))
+
+    @cached_property
+    def state_margins(self) -> cp.Expression:
+        """The smallest margin in each of `decision_states`: concave."""
+        return self.smallest(self.margins, self.rivals.blocks.sizes)
+
+    def state_margins_at(self, positions: ArrayLike) -> cp.Expression:
+        """Some entries of `state_margins`, through `margins_at`."""
+        blocks, positions = self.rivals.blocks, np.asarray(positions)
+        return self.smallest(self.margins_at(blocks.rows(positions)), blocks.sizes[positions])
+
+    @cached_property
+    def margin_floors(self) -> cp.Variable:
+        """A variable at most `state_margins`, and equal to it in every answer.
+
+        cvxpy states a minimum anew for each use. Terms that share this variable state it once.
+        """
+        floors = cp.Variable(len(self.decision_states), name="margin_floors")
+        return self.define(
+            floors,
+            _FloorsBelowMargins(),
+            value=lambda weights: self.rivals.blocks.minimum(self.margins_for(weights)),
+            is_exact=self.is_complete,
+        )
+
+    @staticmethod
+    def smallest(entries: cp.Expression, sizes: Indices) -> cp.Expression:
+        """The minimum of each run of entries, with one atom per distinct length of run."""
+        starts = np.cumsum(sizes) - sizes
+        minima = []
+        for size in np.unique(sizes):
+            rows = (starts[sizes == size, None] + np.arange(size)).ravel()
+            chosen = entries if len(rows) == entries.size else entries[rows]
+            minima.append(cp.min(cp.reshape(chosen, (len(rows) // size, size), order="C"), axis=1))
+        if len(minima) == 1:
+            return minima[0]
+        return cp.hstack(minima)[np.argsort(np.argsort(sizes, kind="stable"))]
+
+    @property
+    def has_few_features(self) -> bool:
+        """Whether margins are cheaper written in the weights alone than through `values`."""
+        return all(part.has_explicit_rows for part in self.parts)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether `margins` is exact, rather than relaxed where an expert was not seen."""
+        return all(part.is_complete for part in self.parts)
+
+    def margins_for(self, weights: ArrayLike) -> Floats:
+        """The numbers that `margins` takes at these weights, computed from the MDP."""
+        vector = self.features.read_vector(weights, "weights")
+        return np.concatenate([part.margins_for(vector) for part in self.parts])
+
+    def scale_of(self, weights: Floats) -> float:
+        """The size that margins at these weights are judged against."""
+        return max(part.scale_of(weights) for part in self.parts)
+
+    def _split(self, per_rival: ArrayLike) -> list[tuple[Part, Floats]]:
+        ends = np.cumsum([len(part.rivals) for part in self.parts])
+        pieces = np.split(np.asarray(per_rival, dtype=float), ends[:-1])
+        return list(zip(self.parts, pieces, strict=True))
+
+    def _shared_out(self, rows: Indices) -> tuple[list[tuple[Part, Indices]], Indices]:
+        """Each part's own rows among these, and the order that puts them back as they were."""
+        starts = np.cumsum([0, *(len(part.rivals) for part in self.parts)])
+        owner = np.searchsorted(starts, rows, side="right") - 1
+        shares = [(self.parts[at], rows[owner == at] - starts[at]) for at in np.unique(owner)]
+        return shares, np.argsort(np.argsort(owner, kind="stable"))
+
+    # What one expert says
+
+    @property
+    def expert_part(self) -> ExpertPart:
+        """The model's only part, if that is an expert in an MDP; or else an `InputError`."""
+        part, *others = self.parts
+        if others or not isinstance(part, ExpertPart):
+            raise InputError(
+                "This needs a model of one expert in one MDP. For other evidence, use "
+                "Likelihood(), or an objective on margins such as MarginL1()."
+            )
+        return part
+
+    @property
+    def expert(self) -> Expert:
+        """The expert."""
+        return self.expert_part.expert
+
+    @property
     def values(self) -> cp.Variable:
         """The expert's values, of shape (S,): ``v = r + discount * P_expert v``.
 
         Where the expert was not seen, it is taken to act optimally.
         """
-        self.require_actions("The expert's values")
-        if self.mdp.discount == 1:
-            self.expert.require_ending()
-        return self._own(cp.Variable(self.mdp.n_states, name="values"), ExpertValues())
+        return self.expert_part.values
 
-    @cached_property
+    @property
     def advantages(self) -> cp.Expression:
         """``Q(s, a) - V(s)`` under the expert's values, one per pair of the MDP."""
-        return self.advantages_of(self.values)
+        return self.expert_part.advantages
 
     def advantages_of(self, values: Any) -> cp.Expression:
         """``r + discount * P v - v(s)`` for each pair, under any values `v` of shape (S,)."""
-        return self.features.per_pair @ self.weights + self._bellman_rows @ values
+        return self.expert_part.advantages_of(values)
+
+    def values_for(self, weights: ArrayLike) -> Floats:
+        """The numbers that `values` takes at these weights, computed from the MDP."""
+        return self.expert_part.values_for(self.features.read_vector(weights, "weights"))
+
+    def margin_matrix(self, rows: Any = slice(None)) -> Floats:
+        """The dense matrix with ``margins[rows] = matrix @ weights``, for a complete expert.
+
+        It takes memory for S x k numbers, so with a weight per state it suits small MDPs only.
+        """
+        return self.expert_part.margin_matrix(rows)
 
     def return_of(self, values: Any) -> cp.Expression:
         """``start @ v``, where a terminal state is worth its reward whatever `v` holds for it."""
@@ -164,136 +283,9 @@ class Vocabulary:
         return Report(notes=[note] if missing >= 1e-3 else [])
 
     @cached_property
-    def likelihood(self) -> SoftChoices:
-        """The log-likelihood of the expert's choices, for `irl_cvx.methods.Newton`."""
-        return SoftChoices(self.features, self.expert.counts)
-
-    @cached_property
     def expert_return(self) -> cp.Expression:
         """``weights @ mu_E``."""
         return self.expert_features @ self.weights
-
-    @cached_property
-    def rivals(self) -> Rivals:
-        """The state, the action and the twin flag of each entry of `margins`."""
-        self.require_actions("Margins")
-        return Rivals(self.expert, self.features)
-
-    @cached_property
-    def decision_states(self) -> Indices:
-        """The states in which the expert was seen, and had an action that it did not take."""
-        return self.rivals.state[self.rivals.blocks.starts]
-
-    @cached_property
-    def margins(self) -> cp.Expression:
-        """``Q(s, expert) - Q(s, a)`` for each rival action: affine."""
-        every_row = np.arange(len(self.rivals))
-        if self.features.n_features <= _MOST_FEATURES_FOR_DENSE_ROWS:
-            return self.margins_at(every_row)
-        return self._margins_through_values(every_row)
-
-    def margins_at(self, rows: ArrayLike) -> cp.Expression:
-        """Some entries of `margins`, at a cost that follows their number if `has_few_features`."""
-        rows = np.arange(len(self.rivals))[np.atleast_1d(np.asarray(rows))]
-        if self.has_few_features and len(rows):
-            matrix = self.margin_matrix(rows)
-            matrix[np.abs(matrix) < self._rounding_noise] = 0.0
-            return sp.csr_array(matrix) @ self.weights
-        return self._margins_through_values(rows)
-
-    def _margins_through_values(self, rows: Indices) -> cp.Expression:
-        if not len(rows):
-            raise InputError(
-                "There are no margins: the expert uses every action of every state where it was "
-                "seen. For an expert who chooses at random, use Likelihood()."
-            )
-        on_weights, on_values = self._margin_parts(rows)
-        through_values = on_values @ self.values
-        return on_weights @ self.weights + through_values if on_weights.nnz else through_values
-
-    def combined_margins(self, coefficients: ArrayLike) -> cp.Expression:
-        """``coefficients @ margins``, without stating the margins one by one."""
-        contrast = self.rivals.combined_contrast(np.asarray(coefficients, dtype=float))
-        on_weights = contrast @ self.features.per_pair
-        on_values = self.mdp.discount * (contrast @ self.mdp.continuing)
-        if self.has_few_features:
-            return (on_weights + on_values @ self._successor_features) @ self.weights
-        return on_weights @ self.weights + on_values @ self.values
-
-    @cached_property
-    def state_margins(self) -> cp.Expression:
-        """The smallest margin in each of `decision_states`: concave."""
-        return self._smallest(self.margins, self.rivals.blocks.sizes)
-
-    def state_margins_at(self, positions: ArrayLike) -> cp.Expression:
-        """Some entries of `state_margins`, through `margins_at`."""
-        blocks, positions = self.rivals.blocks, np.asarray(positions)
-        sizes = blocks.sizes[positions]
-        shifts = np.repeat(blocks.starts[positions] - (np.cumsum(sizes) - sizes), sizes)
-        return self._smallest(self.margins_at(np.arange(sizes.sum()) + shifts), sizes)
-
-    @cached_property
-    def margin_floors(self) -> cp.Variable:
-        """A variable at most `state_margins`, and equal to it in every answer.
-
-        cvxpy states a minimum anew for each use. Terms that share this variable state it once.
-        """
-        floors = cp.Variable(len(self.decision_states), name="margin_floors")
-        return self._own(floors, _FloorsBelowMargins())
-
-    @staticmethod
-    def _smallest(entries: cp.Expression, sizes: Indices) -> cp.Expression:
-        """The minimum of each run of entries, with one atom per distinct length of run."""
-        starts = np.cumsum(sizes) - sizes
-        minima = []
-        for size in np.unique(sizes):
-            rows = (starts[sizes == size, None] + np.arange(size)).ravel()
-            chosen = entries if len(rows) == entries.size else entries[rows]
-            minima.append(cp.min(cp.reshape(chosen, (len(rows) // size, size), order="C"), axis=1))
-        if len(minima) == 1:
-            return minima[0]
-        return cp.hstack(minima)[np.argsort(np.argsort(sizes, kind="stable"))]
-
-    @property
-    def has_few_features(self) -> bool:
-        """Whether margins are cheaper written in the weights alone than through `values`."""
-        few = self.features.n_features <= min(_MOST_CHEAP_FEATURES, self.mdp.n_states // 8)
-        return few and self.expert.is_complete
-
-    def margin_matrix(self, rows: Any = slice(None)) -> Floats:
-        """The dense matrix with ``margins[rows] = matrix @ weights``, for a complete expert.
-
-        It takes memory for S x k numbers, so with a weight per state it suits small MDPs only.
-        """
-        if not self.expert.is_complete:
-            raise InputError(
-                "Margins are linear in the weights only for an expert seen in every state."
-            )
-        on_weights, on_values = self._margin_parts(rows)
-        return np.asarray(on_weights + on_values @ self._successor_features)
-
-    def values_for(self, weights: ArrayLike) -> Floats:
-        """The numbers that `values` takes at these weights, computed from the MDP."""
-        if self.has_few_features:
-            return np.asarray(self._successor_features @ np.asarray(weights, dtype=float))
-        reward = self.features.reward(weights)
-        if self.expert.is_complete:
-            return self._expert_chain.values(*self.mdp.payoffs(reward))
-        return best_completion(self.expert, reward)[0]
-
-    def margins_for(self, weights: ArrayLike) -> Floats:
-        """The numbers that `margins` takes at these weights, computed from the MDP."""
-        q = self.features.per_pair @ np.asarray(weights, dtype=float)
-        q += self.mdp.continuing @ (self.mdp.discount * self.values_for(weights))
-        return self.rivals.gaps(q)
-
-    def require_actions(self, who: str) -> None:
-        """Raise `InputError` if the expert's actions are unknown; `who` is what needs them."""
-        if not self.expert.has_actions:
-            raise InputError(
-                f"{who} cannot do without the expert's actions, and this expert has none. Record "
-                "them, or use an objective that matches feature expectations, such as MaxMargin()."
-            )
 
     @cached_property
     def fingerprint(self) -> dict[str, float]:
@@ -308,26 +300,11 @@ class Vocabulary:
         features = probe(self.features.matrix)
         return {"discount": mdp.discount, "transitions": moves, "features": features}
 
-    @cached_property
-    def _expert_chain(self) -> Chain:
-        return Chain(self.mdp, self.expert.probabilities)
 
-    @cached_property
-    def _successor_features(self) -> Floats:
-        """The expert's values for each feature as a reward, of shape (S, k)."""
-        return self._expert_chain.values(self.features.per_pair, self.features.per_terminal)
-
-    @cached_property
-    def _rounding_noise(self) -> Floats:
-        """Per feature, the size below which a difference of its values means nothing."""
-        values = self._successor_features
-        return np.asarray(1e-14 * np.maximum(values.max(axis=0), -values.min(axis=0)))
-
-    @cached_property
-    def _bellman_rows(self) -> Sparse:
-        return bellman.shaping(self.mdp)
-
-    def _margin_parts(self, rows: Any) -> tuple[Sparse, Sparse]:
-        contrast = self.rivals.contrast(rows)
-        on_values = self.mdp.discount * (contrast @ self.mdp.continuing)
-        return contrast @ self.features.per_pair, on_values
+def _stacked(margins: list[cp.Expression]) -> cp.Expression:
+    if not margins:
+        raise InputError(
+            "There are no margins: the expert uses every action of every state where it was "
+            "seen. For an expert who chooses at random, use Likelihood()."
+        )
+    return margins[0] if len(margins) == 1 else cp.hstack(margins)

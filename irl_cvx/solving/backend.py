@@ -13,7 +13,8 @@ LP, QP, SOCP, EXPONENTIAL = "LP", "QP", "second-order cone", "exponential cone"
 OTHER_CONE, MILP, OTHER_INTEGER = "other cone", "mixed-integer LP", "mixed-integer convex"
 
 _SMALL = 1000
-_CVXPY_KEYWORDS = {*inspect.signature(cp.Problem._solve).parameters, "solver_verbose"} - {"solver"}
+_SOLVE = cp.Problem._solve  # noqa: SLF001 (the public `solve` hides its keywords)
+_CVXPY_KEYWORDS = {*inspect.signature(_SOLVE).parameters, "solver_verbose"} - {"solver"}
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ class MaxMarginPlanning(Term):
     def _given_loss(self, model: Model) -> Floats:
         mdp = model.mdp
         try:
-            table = np.asarray(self.loss, dtype=float)
+            table = np.asarray(mdp.in_order(self.loss, "loss"), dtype=float)
         except (TypeError, ValueError) as error:
             raise InputError(f"loss must be a number or an array of numbers: {error}") from error
         shapes = (mdp.n_states,), (mdp.n_states, mdp.n_actions)

@@ -7,28 +7,20 @@ import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
 
-from irl_cvx import MDP, InfeasibleError, InputError, IRLError, IRLWarning, Model, Term
-from irl_cvx.plugin import Answer, Indices, Piece, Report, State, require_number
+from irl_cvx import MDP, InputError, Model, Term, term
+from irl_cvx.plugin import Indices, Piece, require_number
 
 
-class L1(Term):
+@term(latex=r"\lVert w \rVert_1")
+def L1(model: Model) -> Piece:
     """``|w|_1``: the L1 norm, which as a penalty leaves few weights that are not zero."""
-
-    formula = "|w|_1"
-    latex = r"\lVert w \rVert_1"
-
-    def build(self, model: Model, state: State) -> Piece:
-        return cp.norm1(model.weights)
+    return cp.norm1(model.weights)
 
 
-class L2(Term):
+@term(latex=r"\lVert w \rVert_2")
+def L2(model: Model) -> Piece:
     """``|w|_2``: the Euclidean norm, not squared."""
-
-    formula = "|w|_2"
-    latex = r"\lVert w \rVert_2"
-
-    def build(self, model: Model, state: State) -> Piece:
-        return cp.norm2(model.weights)
+    return cp.norm2(model.weights)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,38 +43,12 @@ class Bounded(Term):
     def __repr__(self) -> str:
         return f"Bounded({self.r_max:g})"
 
-    def start(self, model: Model, state: State) -> None:
-        state.loop.memory[Bounded] = max(self.r_max, state.loop.memory.get(Bounded, 0.0))
+    @property
+    def widest_weight(self) -> float:
+        return self.r_max
 
-    def build(self, model: Model, state: State) -> Piece:
+    def formulate(self, model: Model) -> Piece:
         return [model.weights <= self.r_max, model.weights >= -self.r_max]
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class OwnBound(Term):
-    """The `Bounded` that an objective brings. The user may not know of it, so it speaks up."""
-
-    r_max: float
-
-    def build(self, model: Model, state: State) -> Piece:
-        return [Bounded(self.r_max)]
-
-    def recover(self, model: Model, state: State, error: IRLError) -> bool:
-        if isinstance(error, InfeasibleError) and self._advice() not in str(error):
-            error.args = (f"{error} {self._advice()}",)
-        return False
-
-    def report(self, model: Model, state: State, answer: Answer) -> Report | None:
-        widest, is_reached = state.loop.memory[Bounded], np.abs(answer.weights).max() > 0.999
-        if not (self.r_max == 1 < widest and is_reached):
-            return None
-        return Report(warnings=[IRLWarning(f"{Bounded(widest)} has no effect. {self._advice()}")])
-
-    def _advice(self) -> str:
-        return (
-            f"The objective itself holds the weights to {Bounded(self.r_max)}: give it a larger "
-            "r_max to widen that."
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -103,17 +69,15 @@ class TotalVariation(Term):
     formula = "sum over neighbours s, t of |R(s) - R(t)|"
     latex = r"\sum_{s \sim t} \lvert R(s) - R(t) \rvert"
 
-    def start(self, model: Model, state: State) -> None:
+    def formulate(self, model: Model) -> Piece:
         mdp, features = model.mdp, model.features
         ends = _neighbours(mdp) if self.edges is None else self._checked_edges(mdp)
         if not features.on_states:
             edge, action = np.nonzero(mdp.available[ends].all(axis=1))
             ends = mdp.pair_index(ends[edge], action[:, None])
         steps = features.matrix[ends[:, 0]] - features.matrix[ends[:, 1]]
-        state.steps = steps[np.diff(steps.indptr) > 0]
-
-    def build(self, model: Model, state: State) -> Piece:
-        return cp.norm1(state.steps @ model.weights) if state.steps.nnz else cp.Constant(0.0)
+        steps = steps[np.diff(steps.indptr) > 0]
+        return cp.norm1(steps @ model.weights) if steps.nnz else cp.Constant(0.0)
 
     def _checked_edges(self, mdp: MDP) -> Indices:
         edges = np.asarray(self.edges)

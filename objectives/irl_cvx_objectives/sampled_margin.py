@@ -7,9 +7,10 @@ import cvxpy as cp
 import numpy as np
 
 from irl_cvx import InputError, Model, Term
+from irl_cvx.methods import OwnBound
 from irl_cvx.plugin import Answer, Indices, Piece, Report, State, require_count, require_number
-from irl_cvx_objectives.expert_optimal import scale_of_values
-from irl_cvx_objectives.penalties import OwnBound
+from irl_cvx_objectives.margin import papers_unit
+from irl_cvx_objectives.penalties import Bounded
 
 
 def penalised(x: Any, penalty: float) -> cp.Expression:
@@ -51,6 +52,10 @@ class SampledMargin(Term):
         r" p\bigl(\mathbb E_{\pi_E}[V(s')] - \mathbb E_a[V(s')]\bigr)"
     )
     source = "Ng and Russell (2000)"
+    when_degenerate = (
+        "Under every w, what the expert loses in some sampled states outweighs what it gains in "
+        "others. Use richer features, or lower the penalties."
+    )
 
     def __post_init__(self) -> None:
         if not np.iterable(self.states):
@@ -59,21 +64,17 @@ class SampledMargin(Term):
         require_count("seed", self.seed, least=0)
         require_number("r_max", self.r_max, strict=True)
 
-    def start(self, model: Model, state: State) -> None:
+    def formulate(self, model: Model) -> Piece:
         model.require_actions(type(self).__name__)
-        state.sample = self._sample(model)
-
-    def build(self, model: Model, state: State) -> Piece:
-        discount = model.mdp.discount
-        unit = discount if model.features.on_states and discount > 0 else 1.0
         # p rises, so the least p(margin) is p of the least margin.
-        least = model.state_margins_at(state.sample) / unit
-        return cp.sum(penalised(least, self.penalty)), [OwnBound(self.r_max)]
+        least = model.state_margins_at(self._sample(model)) / papers_unit(model)
+        return cp.sum(penalised(least, self.penalty)), [OwnBound(Bounded(self.r_max))]
 
     def report(self, model: Model, state: State, answer: Answer) -> Report:
+        sample = self._sample(model)
         least = model.rivals.blocks.minimum(model.margins_for(answer.weights))
-        broken = least < -state.loop.tolerance * scale_of_values(model, answer.weights)
-        sampled, held_out = broken[state.sample], np.delete(broken, state.sample)
+        broken = least < -state.loop.tolerance * model.scale_of(answer.weights)
+        sampled, held_out = broken[sample], np.delete(broken, sample)
         line = f"An action beats the expert's in {sampled.mean():.1%} of {len(sampled):,} sampled"
         if len(held_out):
             line += f" and {held_out.mean():.1%} of {len(held_out):,} held-out"
@@ -82,10 +83,8 @@ class SampledMargin(Term):
                 "sampled_broken": float(sampled.mean()),
                 "held_out_broken": float(held_out.mean()) if len(held_out) else None,
             },
-            details={"sampled_states": model.decision_states[state.sample]},
+            details={"sampled_states": model.decision_states[sample]},
             headline=[f"{line} states."],
-            degenerate_cause="Under every w, what the expert loses in some sampled states "
-            "outweighs what it gains in others. Use richer features, or lower the penalties.",
         )
 
     def _sample(self, model: Model) -> Indices:

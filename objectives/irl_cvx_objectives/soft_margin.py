@@ -7,7 +7,6 @@ import numpy as np
 
 from irl_cvx import InputError, Model, Term
 from irl_cvx.plugin import Answer, Indices, Piece, Report, State, require_number
-from irl_cvx_objectives.soft_choices import feature_sizes
 
 _MOST_LISTED = 5
 
@@ -37,28 +36,29 @@ class SoftMargin(Term):
         r"-\frac{\sum N(s, a)\, \xi(s, a)}{\sum N} - \lambda \lVert w \rVert_1, \quad "
         r"Q(s, a) - Q(s, b) \ge 1 - \xi(s, a), \quad \xi \ge 0"
     )
+    when_degenerate = (
+        "No reward sets the commoner choices apart, or a penalty outweighs them. Where no action "
+        "has a majority, use Likelihood()."
+    )
 
     def __post_init__(self) -> None:
         require_number("l1", self.l1)
 
-    def start(self, model: Model, state: State) -> None:
+    def formulate(self, model: Model) -> Piece:
         model.require_actions(str(self))
-        state.chosen, state.other = _contests(model)
-        if not len(state.chosen):
+        chosen, other = _contests(model)
+        if not len(chosen):
             raise InputError(f"{self} needs a state where the expert had two distinct actions.")
-
-    def build(self, model: Model, state: State) -> Piece:
-        seen, choice = np.unique(state.chosen, return_inverse=True)
+        seen, choice = np.unique(chosen, return_inverse=True)
         shares = model.expert.counts[seen] / model.expert.counts.sum()
         slack = cp.Variable(len(seen), name="slack")
-        leads = model.advantages[state.chosen] - model.advantages[state.other]
-        size = cp.norm1(cp.multiply(feature_sizes(model), model.weights)) if self.l1 else 0
+        leads = model.advantages[chosen] - model.advantages[other]
+        size = cp.norm1(cp.multiply(model.features.sizes, model.weights)) if self.l1 else 0
         return -shares @ slack - self.l1 * size, [leads >= 1 - slack[choice], slack >= 0]
 
     def report(self, model: Model, state: State, answer: Answer) -> Report:
         mdp, counts = model.mdp, model.expert.counts
-        plan = mdp.plan(answer.reward)
-        loss = plan.values[mdp.pair_state] - plan.q_values[mdp.pair_state, mdp.pair_action]
+        loss = mdp.plan(answer.reward).losses(mdp)
         wrong = np.flatnonzero((counts > 0) & (loss > 1000 * state.loop.tolerance))
         wrong = wrong[np.argsort(-(counts * loss)[wrong], kind="stable")]
         mistakes = zip(
@@ -76,8 +76,6 @@ class SoftMargin(Term):
             details={"mistakes": tuple(mistakes)},
             headline=[f"The reward treats {share:.2%} of the expert's choices as mistakes."],
             notes=[note] if len(wrong) else [],
-            degenerate_cause="No reward sets the commoner choices apart, or a penalty outweighs "
-            "them. Where no action has a majority, use Likelihood().",
         )
 
 
@@ -88,5 +86,5 @@ def _contests(model: Model) -> tuple[Indices, Indices]:
     row, action = np.nonzero(mdp.available[mdp.pair_state[seen]])
     chosen, other = seen[row], mdp.pair_index(mdp.pair_state[seen[row]], action)
     difference = abs(mdp.continuing[chosen] - mdp.continuing[other]).sum(axis=1)
-    difference += abs(features[chosen] - features[other]) @ (1 / feature_sizes(model))
+    difference += abs(features[chosen] - features[other]) @ (1 / model.features.sizes)
     return chosen[difference > 1e-12], other[difference > 1e-12]

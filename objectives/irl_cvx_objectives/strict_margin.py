@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass
 
-import cvxpy as cp
-import numpy as np
-
 from irl_cvx import Model, Term
-from irl_cvx.plugin import Answer, Piece, Report, State, require_number
-from irl_cvx_objectives.expert_optimal import ExpertOptimal, feature_unit
-from irl_cvx_objectives.margin_l1 import NO_MARGIN, MarginL1, threshold
-from irl_cvx_objectives.penalties import OwnBound
+from irl_cvx.methods import OwnBound, Penalised, StrictMargins
+from irl_cvx.plugin import Piece, require_number
+from irl_cvx_objectives.expert_optimal import NO_MARGIN, ExpertOptimal
+from irl_cvx_objectives.margin import Margin, papers_unit
+from irl_cvx_objectives.penalties import L1, Bounded
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -32,30 +30,14 @@ class StrictMargin(Term):
 
     formula = "MarginL1(0.95 l1_max), with margins >= floors from max sum min(margins, cap)"
     latex = r"\text{MarginL1}(0.95\,\lambda_{\max}),\quad m \ge \tfrac12 \min(m^{(1)}, \text{cap})"
+    when_degenerate = NO_MARGIN
 
     def __post_init__(self) -> None:
         require_number("cap", self.cap, strict=True)
         require_number("r_max", self.r_max, strict=True)
 
-    def start(self, model: Model, state: State) -> None:
+    def formulate(self, model: Model) -> Piece:
         model.require_actions(str(self))
-        loop, rows = state.loop, np.flatnonzero(~model.rivals.twin)
-        state.rows, state.floors = rows, np.zeros(0)
-        if len(rows):
-            cap = self.cap * self.r_max * feature_unit(model)
-            capped = cp.minimum(model.margins[rows], cap)
-            first = loop.solve(
-                cp.sum(capped) / cap, [ExpertOptimal(), OwnBound(self.r_max), *loop.constraints]
-            )
-            floors = first.evaluate(capped) / 2
-            noise = loop.tolerance * np.abs(first.reward).max()
-            is_real = floors > noise  # the rest are ties
-            state.rows, state.floors = rows[is_real], floors[is_real]
-        state.l1_max = threshold(model, loop)
-
-    def build(self, model: Model, state: State) -> Piece:
-        floors = [model.margins[state.rows] >= state.floors] if len(state.rows) else []
-        return MarginL1(0.95 * state.l1_max or feature_unit(model), r_max=self.r_max), floors
-
-    def report(self, model: Model, state: State, answer: Answer) -> Report:
-        return Report(details={"l1_max": state.l1_max}, degenerate_cause=NO_MARGIN)
+        box, cap = OwnBound(Bounded(self.r_max)), self.cap * self.r_max * model.features.unit
+        value = Penalised(model, Margin() / papers_unit(model), L1(), None, share=0.95)
+        return value, [box, StrictMargins(model, cap, [ExpertOptimal(), box])]

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import cvxpy as cp
 
 from irl_cvx import Model, Term
-from irl_cvx.methods import Planning, PolicyGeneration
+from irl_cvx.methods import OwnBound, Planning, PolicyGeneration
 from irl_cvx.plugin import Floats, Piece, require_count, require_number
 from irl_cvx_objectives.penalties import Bounded
 from irl_cvx_objectives.sampled_margin import penalised
@@ -15,8 +15,8 @@ from irl_cvx_objectives.sampled_margin import penalised
 class TrajectoryMargin(Term, Planning):
     """``sum_j p(w @ (mu_E - mu_j))``: the expert's lead in return over the policies found so far.
 
-    It is subject to ``|w_i| <= 1``. ``p(x)`` is x for ``x >= 0`` and ``penalty * x`` below. Each
-    round adds the best policy for the last w, and the first chooses at random. As in the paper
+    It is subject to ``|w_i| <= r_max``. ``p(x)`` is x for ``x >= 0`` and ``penalty * x`` below.
+    Each round adds the best policy for the last w, and the first chooses at random. As in the paper
     there is no test of convergence: it runs for `rounds` rounds. Which policies it finds depends
     on how the solver breaks ties, so the result is ``"local"``. It needs the expert's states only,
     and runs on a `Simulator` too.
@@ -33,6 +33,7 @@ class TrajectoryMargin(Term, Planning):
     rounds : int
     penalty : float
         At least 1.
+    r_max : float
     planner, planner_tolerance, rollouts, seed
         As for `MaxMargin`.
     """
@@ -40,8 +41,9 @@ class TrajectoryMargin(Term, Planning):
     rounds: int = 30
     _: KW_ONLY
     penalty: float = 2.0
+    r_max: float = 1.0
 
-    formula = "sum over policies j so far of p(w.(mu_E - mu_j)), with |w_i| <= 1"
+    formula = "sum over policies j so far of p(w.(mu_E - mu_j)), with |w_i| <= r_max"
     latex = r"\sum_j p\bigl(w^\top (\mu_E - \mu_j)\bigr)"
     source = "Ng and Russell (2000)"
     is_one_program = False
@@ -54,9 +56,11 @@ class TrajectoryMargin(Term, Planning):
         super().__post_init__()
         require_count("rounds", self.rounds)
         require_number("penalty", self.penalty, least=1)
+        require_number("r_max", self.r_max, strict=True)
 
     def formulate(self, model: Model) -> Piece:
         def summed_lead(leads: Floats) -> Piece:
             return cp.sum(penalised(leads @ model.weights, self.penalty))
 
-        return PolicyGeneration(model, summed_lead, rounds=self.rounds, planning=self), [Bounded(1)]
+        value = PolicyGeneration(model, summed_lead, rounds=self.rounds, planning=self)
+        return value, [OwnBound(Bounded(self.r_max))]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import irl_cvx as irl
+from irl_cvx.methods.support_search import SupportSearch
 from irl_cvx.objectives import Bounded, MSet, Sparsest
-from irl_cvx_objectives.supports import SupportSearch
 from tests.analysis.reward_set.brute_force import KINDS, klein_model, random_case
 from tests.mdp.examples import random_dense
 

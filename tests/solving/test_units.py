@@ -4,7 +4,6 @@ import pytest
 
 import irl_cvx as irl
 from benchmarks import units
-from irl_cvx.modeling.certificate import certify
 from irl_cvx.objectives import L1, Bounded, ExpertOptimal, Margin
 from irl_cvx.solving.compiled import VALUES_LOCK, CompiledProblem
 
@@ -65,6 +64,6 @@ def test_a_loose_bound_far_above_the_answer_does_no_harm(solver):
 def test_a_constant_in_the_values_hides_no_violation():
     mdp = irl.MDP(np.ones((1, 2, 1)), 0.9999)
     model, weights = irl.Model(mdp, [0], "actions"), np.array([1.0, 1.001])
-    certificate = certify(model, weights, mdp.plan(weights[None]), 1e-6)
+    _, certificate = model.expert_part.check(weights, 1e-6, needs_policy=True)
     assert certificate.violation == pytest.approx(1e-3)
     assert not certificate.expert_is_optimal

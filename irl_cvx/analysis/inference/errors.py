@@ -9,8 +9,8 @@ from irl_cvx.analysis.inference.prediction import require_own
 from irl_cvx.errors import CollinearFeaturesWarning, InputError
 from irl_cvx.evidence.likelihood import Fit
 from irl_cvx.mdp.arrays import Floats, listing
-from irl_cvx.modeling.model import Model
-from irl_cvx.modeling.result import Result
+from irl_cvx.model import Model
+from irl_cvx.result import Result
 
 _MOST_FEATURES = 2000
 _MOST_SCORES = 200_000_000
@@ -85,7 +85,7 @@ def _fit(model: Model, result: Result) -> Fit:
             f"Standard errors need a fit by Likelihood(), not by {result.objective}. For any "
             "objective, use analysis.bootstrap."
         )
-    if model.expert.kind == "policy":
+    if not all(part.evidence.is_sample for part in model.parts):
         raise InputError(
             "Standard errors need to know how many choices were seen, which a policy does not "
             "say. Give trajectories or counts."

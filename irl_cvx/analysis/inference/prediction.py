@@ -13,9 +13,8 @@ from irl_cvx.evidence import Expert
 from irl_cvx.mdp.arrays import Floats, Seed, require_number
 from irl_cvx.mdp.policies import normalise
 from irl_cvx.mdp.soft_planning import soft_plan
-from irl_cvx.mdp.trajectories import Trajectories
-from irl_cvx.modeling.model import Model
-from irl_cvx.modeling.result import Result
+from irl_cvx.model import Model
+from irl_cvx.result import Result
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -84,30 +83,26 @@ def split_trajectories(
 ) -> tuple[Expert, Expert]:
     """Set a random share of whole trajectories aside; return the rest, and then that share."""
     require_number("share", share, most=1, strict=True)
-    steps = trajectories_of(expert, "A split")
-    n_aside = int(np.clip(round(share * len(steps)), 1, len(steps) - 1))
-    aside, rest = np.split(np.random.default_rng(seed).permutation(len(steps)), [n_aside])
-    return (
-        Expert.from_trajectories(expert.mdp, steps.take(np.sort(rest))),
-        Expert.from_trajectories(expert.mdp, steps.take(np.sort(aside))),
-    )
+    n_units = units_of(expert, "A split")
+    n_aside = int(np.clip(round(share * n_units), 1, n_units - 1))
+    aside, rest = np.split(np.random.default_rng(seed).permutation(n_units), [n_aside])
+    return expert.take(np.sort(rest)), expert.take(np.sort(aside))
 
 
-def trajectories_of(expert: Expert, who: str) -> Trajectories:
-    steps = getattr(expert, "trajectories", None)
-    if not isinstance(steps, Trajectories) or len(steps) < 2:
+def units_of(expert: Expert, who: str) -> int:
+    if getattr(expert, "n_units", 0) < 2:
         raise InputError(f"{who} needs an Expert with two or more trajectories, not {expert}.")
-    return steps
+    return expert.n_units
 
 
 def require_own(model: Model, result: Result) -> None:
     """Raise `InputError` unless the result is of this model's expert and features."""
     is_own = (
         model.features.names == result.feature_names
-        and np.array_equal(result.expert_counts, model.mdp.spread(model.expert.counts))
+        and np.array_equal(result.expert_counts, model.mdp.spread(model.counts))
         and np.array_equal(result.available, model.mdp.available)
     )
-    theirs = result._fingerprint or {}  # a result in format 1 has none
+    theirs = result.fingerprint or {}  # a result in format 1 has none
     others = [key for key in theirs if not math.isclose(theirs[key], model.fingerprint[key])]
     if others or not is_own:
         how = f", which differs in its {' and '.join(others)}" if others else ""

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irl_cvx.analysis.inference.prediction import trajectories_of
+from irl_cvx.analysis.inference.prediction import units_of
 from irl_cvx.analysis.inference.table import Summary, tail
-from irl_cvx.errors import ConvergenceWarning, InputError, IRLError, IRLWarning, SolverError
-from irl_cvx.evidence import Expert
+from irl_cvx.batches import portable, run_batch
+from irl_cvx.errors import ConvergenceWarning, InputError, IRLError, SolverError
 from irl_cvx.mdp.arrays import Floats, Seed, require_count
-from irl_cvx.modeling.batches import portable, run_batch
-from irl_cvx.modeling.model import Model
+from irl_cvx.model import Model
 from irl_cvx.modeling.terms import Term, flattened
+from irl_cvx.run import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ def bootstrap(
         As in joblib. It does not change the answer.
     """
     require_count("n", n, least=2)
-    outside, steps = tail(level), trajectories_of(model.expert, "The bootstrap")
+    outside, n_units = tail(level), units_of(model.expert, "The bootstrap")
     goal, limits = _problem(model, objective, constraints)
     result = model.solve(goal, limits, solver=solver, progress=False)
     jobs = [(model, goal, limits, solver, each) for each in np.random.default_rng(seed).spawn(n)]
@@ -61,7 +61,7 @@ def bootstrap(
     samples = np.array([refit for refit in refits if not isinstance(refit, str)])
     caption = (
         f"Standard errors and {100 * level:g}% percentile intervals from {len(samples):,} "
-        f"resamples of {len(steps):,} trajectories."
+        f"resamples of {n_units:,} trajectories."
     )
     if failures:
         count = f"{len(failures):,} of {n:,} refits gave no answer"
@@ -123,7 +123,7 @@ def discount_profile(
 
 
 def _problem(model: Model, objective: Any, constraints: Any) -> tuple[Term, list[Term]]:
-    goal = portable(model._objective(objective)[0])
+    goal = portable(Run(model, objective).objective)
     return goal, [portable(item) for item in flattened(constraints)]
 
 
@@ -131,20 +131,20 @@ def _fitted(
     model: Model, goal: Term, limits: list[Term], solver: str | None
 ) -> tuple[Floats, float, str | None]:
     """The weights, the value, and why the fit did not converge if it did not."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", IRLWarning)
-        result = model.solve(goal, limits, solver=solver, progress=False)
-    doubts = (str(item.message) for item in caught if item.category is ConvergenceWarning)
+    run, due = Run(model, goal, limits, solver=solver), list[Warning]()
+    result = run.result(run.run(), due=due)
+    doubts = (str(warning) for warning in due if isinstance(warning, ConvergenceWarning))
     return result.weights, result.value, next(doubts, None)
 
 
 def _resampled(
     model: Model, goal: Term, limits: list[Term], solver: str | None, random: np.random.Generator
 ) -> Floats | str:
-    steps = trajectories_of(model.expert, "The bootstrap")
-    drawn = steps.take(random.integers(len(steps), size=len(steps)))
+    n_units = model.expert.n_units
     try:
-        other = Model(model.mdp, Expert.from_trajectories(model.mdp, drawn), model.features)
+        other = Model(
+            model.mdp, model.expert.take(random.integers(n_units, size=n_units)), model.features
+        )
         weights, _, doubt = _fitted(other, goal, limits, solver)
     except IRLError as error:
         return str(error)

@@ -10,8 +10,8 @@ from irl_cvx.mdp.arrays import Floats
 from irl_cvx.mdp.features import as_features
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.soft_planning import soft_plan
-from irl_cvx.modeling.model import Model
-from irl_cvx.modeling.result import Result
+from irl_cvx.model import Model
+from irl_cvx.result import Result
 
 # Discounted visits tend to long-run shares as the discount tends to 1, even where the chain is
 # periodic or falls into parts.

@@ -14,8 +14,8 @@ from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, require_number
 
 if TYPE_CHECKING:
-    from irl_cvx.modeling.model import Model
-    from irl_cvx.modeling.result import Result
+    from irl_cvx.model import Model
+    from irl_cvx.result import Result
 
 _KINDS = {"opg": "the outer product of the scores", "hessian": "the Hessian"}
 
@@ -72,7 +72,7 @@ def summary(
         standard_errors=errors,
         lower=result.weights - reach * errors,
         upper=result.weights + reach * errors,
-        caption=f"{np.round(model.expert.counts.sum()):,.0f} choices, log-likelihood "
+        caption=f"{np.round(model.likelihood.n_choices):,.0f} choices, log-likelihood "
         f"{result.certificate.figures['log_likelihood']:.3f}. Standard errors and "
         f"{100 * level:g}% intervals from {_KINDS[kind]}.",
     )

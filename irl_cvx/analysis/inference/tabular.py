@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 from typing import TYPE_CHECKING, Any
 
-from irl_cvx.modeling.display import printable
+from irl_cvx.display.results import printable
 
 if TYPE_CHECKING:
     import pandas as pd

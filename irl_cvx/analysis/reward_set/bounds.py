@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from irl_cvx.analysis.reward_set import solving
+from irl_cvx.batches import run_batch
 from irl_cvx.errors import InputError, IRLError, RelaxationWarning, SolverError, UnboundedError
 from irl_cvx.mdp.arrays import Floats, listing
-from irl_cvx.modeling.batches import run_batch
-from irl_cvx.modeling.model import Model
+from irl_cvx.methods.completions import UnseenChoice, taking
+from irl_cvx.model import Model
 from irl_cvx.modeling.terms import Term
 from irl_cvx.objectives import ExpertOptimal
-from irl_cvx_objectives.unseen_actions import UnseenChoice, taking
+from irl_cvx.run import Run
 
 _SECONDS_PER_END = 3.0
 
@@ -64,7 +65,7 @@ def reward_bounds(
     chosen = range(len(names)) if entries is None else [names.position(name) for name in entries]
     remedy = "Choose some weights with entries=, or use fewer features."
     solving.require_few_programs(model, 2 * len(chosen), "reward_bounds", remedy)
-    terms = (ExpertOptimal(), *solving.as_terms(model, constraints))
+    terms = (ExpertOptimal(), *solving.as_terms(constraints))
     # A solver may call an empty set unbounded, so emptiness is settled first.
     solving.solve_outer(model, 0 * model.weights[0], terms, solver)
     r_max = solving.r_max_for_binaries(model, terms, solver)
@@ -106,7 +107,7 @@ def _maximum(
     if model.expert.is_complete:
         return bound, is_exact
     with suppress(InputError):  # at a discount of 1, a loop may pay for ever
-        if is_exact and answer.adopt(answer._following(answer.weights)) is None:
+        if is_exact and answer.adopt(answer.following(answer.weights)) is None:
             return bound, True
     if r_max is not None:
         unseen = UnseenChoice(model, r_max)
@@ -116,6 +117,6 @@ def _maximum(
             )
             bound, fixed = min(bound, answer.value), taking(model, unseen.chosen(answer))
     with suppress(IRLError):  # binaries leak, so the end must be reached without them too
-        reached = solving.new_loop(model, goal, [*terms, *fixed], solver)._run().value
+        reached = Run(model, goal, [*terms, *fixed], solver=solver).run().value
         return bound, reached >= bound - solving.TOLERANCE * max(1.0, abs(bound))
     return bound, False

@@ -10,15 +10,16 @@ import cvxpy as cp
 import numpy as np
 
 from irl_cvx.analysis.reward_set import solving
+from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InfeasibleError, IRLError, RelaxationWarning, SolverError
 from irl_cvx.mdp.arrays import Floats, Indices, largest
+from irl_cvx.methods.completions import UnseenChoice
+from irl_cvx.methods.polytope import gap_rows
+from irl_cvx.model import Model
 from irl_cvx.modeling.answer import Answer
-from irl_cvx.modeling.model import Model
-from irl_cvx.modeling.progress import progress_bar
 from irl_cvx.modeling.terms import Term
 from irl_cvx.objectives import Bounded, ExpertOptimal
-from irl_cvx_objectives.polytope import gap_rows
-from irl_cvx_objectives.unseen_actions import UnseenChoice
+from irl_cvx.run import Run
 
 Item = TypeVar("Item")
 
@@ -100,7 +101,7 @@ def find_conflict(
     model.require_actions("find_conflict")
     remedy = "Try a smaller MDP of the same kind, or leave out constraints one at a time."
     solving.require_few_programs(model, _USUAL_PROGRAMS, "find_conflict", remedy)
-    terms = solving.as_terms(model, constraints)
+    terms = solving.as_terms(constraints)
     with progress_bar("Conflict", progress) as advance:
         search = _Search(model, terms, solver, advance)
         conflict = search.conflict()
@@ -158,7 +159,7 @@ class _Search:
         """Whether a reward with a lead is found once nothing is relaxed."""
         with suppress(IRLError):
             given = [ExpertOptimal(), *self.terms]
-            answer = solving.new_loop(self.model, self.lead, given, self.solver)._run()
+            answer = Run(self.model, self.lead, given, solver=self.solver).run()
             return answer.value > solving.TOLERANCE
         return False
 

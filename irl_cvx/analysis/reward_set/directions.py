@@ -7,11 +7,11 @@ import numpy as np
 from scipy.linalg import qr
 
 from irl_cvx.errors import RelaxationWarning
+from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, largest
-from irl_cvx.mdp.graph import steps_from
 from irl_cvx.mdp.policies import normalise
-from irl_cvx.modeling.model import Model
-from irl_cvx_objectives.polytope import gap_rows, require_dense_rows
+from irl_cvx.methods.polytope import gap_rows, require_dense_rows
+from irl_cvx.model import Model
 
 _ROUNDING = 1e-9
 
@@ -34,8 +34,7 @@ def unidentified_directions(model: Model) -> list[dict[Hashable, float]]:
     """
     require_dense_rows(model, "unidentified_directions")
     mdp, expert, features = model.mdp, model.expert, model.features
-    moves = mdp.by_state(np.ones(mdp.n_pairs)) @ mdp.continuing
-    follows = np.isfinite(steps_from(moves, expert.observed))[mdp.pair_state]
+    follows = bellman.reachable(mdp, expert.observed)[mdp.pair_state]
     # If all actions are equally good under one policy's values, they are under every policy's.
     gaps, values = gap_rows(model, mdp.spread(normalise(mdp, np.ones(mdp.n_pairs))))
     units = np.maximum(np.abs(values).max(axis=0), abs(features.matrix).max(axis=0).toarray())

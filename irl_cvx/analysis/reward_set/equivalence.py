@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
+from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, as_floats, largest, require_number
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.policies import Chain, normalise
@@ -66,7 +67,7 @@ def reward_distance(mdp: MDP, r1: ArrayLike, r2: ArrayLike) -> float:
     def direction(reward: ArrayLike) -> Floats:
         per_pair = mdp.payoffs(reward)[0]
         values = chain.values(per_pair)
-        advantages = per_pair + mdp.discount * (mdp.continuing @ values) - values[mdp.pair_state]
+        advantages = bellman.advantages(mdp, per_pair, values)
         if largest(advantages) <= 10 * _ROUNDING * max(largest(values), largest(per_pair)):
             return np.zeros(mdp.n_pairs)
         return np.asarray(advantages / np.linalg.norm(advantages))

@@ -6,11 +6,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import nnls
 
+from irl_cvx.batches import run_batch
 from irl_cvx.errors import InputError, RelaxationWarning, SolverError
+from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, require_number
 from irl_cvx.mdp.linear import BellmanSystem
-from irl_cvx.modeling.batches import run_batch
-from irl_cvx.modeling.model import Model
+from irl_cvx.model import Model
 
 _MOST_WORK = 10**9
 _MOST_PAIRS = 50_000
@@ -104,7 +105,7 @@ def _rows(model: Model) -> tuple[Floats, Floats]:
     system = BellmanSystem(average @ mdp.continuing, mdp.discount, iterative=False)
     free_values = sp.eye_array(mdp.n_states, format="csc")[:, unseen]
     values = system.solve(sp.hstack([average @ features.per_pair, free_values]))
-    gaps = values[mdp.pair_state] - mdp.discount * (mdp.continuing @ values)
+    gaps = -bellman.advantages(mdp, 0.0, values)
     payoffs = features.per_pair.toarray()
     gaps[:, : features.n_features] -= payoffs
     units = np.abs(values).max(axis=0)

@@ -7,9 +7,10 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Floats, Indices, as_floats, largest, require_number
+from irl_cvx.mdp.arrays import Floats, Indices, largest, require_number
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.rewards import read_reward
 
 
 def merged_features(
@@ -32,7 +33,7 @@ def merged_features(
     if by not in ("value", "sign"):
         raise InputError(f"by must be 'value' or 'sign', not {by!r}.")
     require_number("tolerance", tolerance, most=1)
-    table = as_floats(reward, "reward")
+    table = read_reward(mdp, reward)
     per_pair = mdp.payoffs(table)[0]
     entries = table if table.ndim == 1 else per_pair
     negligible = tolerance * largest(entries)

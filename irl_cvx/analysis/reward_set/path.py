@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.analysis.reward_set import solving
+from irl_cvx.batches import run_batch
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, as_floats, require_number
-from irl_cvx.modeling.batches import run_batch
-from irl_cvx.modeling.model import Model
+from irl_cvx.model import Model
 from irl_cvx.modeling.terms import Term
-from irl_cvx.objectives import L1, MarginL1
-from irl_cvx_objectives.margin_l1 import papers_margin
+from irl_cvx.objectives import L1, Margin, MarginL1
+from irl_cvx.run import Run
+from irl_cvx_objectives.margin import papers_unit
 
 _N_PENALTIES = 20
 
@@ -74,9 +75,9 @@ def l1_path(
         raise InputError("penalties must be a list of numbers, none of them negative.")
     n_programs = _N_PENALTIES if given is None else len(given)
     solving.require_few_programs(model, n_programs, "l1_path", "Give fewer penalties.")
-    loop = solving.new_loop(model, papers_margin(model), [L1() <= 1], solver)
-    threshold, is_best = solving.run(model, loop)
-    l1_max = threshold.value if threshold.value > solving.TOLERANCE else 0.0
+    run = Run(model, Margin() / papers_unit(model), [L1() <= 1], solver=solver)
+    threshold = run.run()
+    l1_max = threshold.value if threshold.value > run.tolerance * threshold.unit else 0.0
     grid = np.linspace(0, 1.05 * l1_max or 1.0, _N_PENALTIES) if given is None else given
     objectives = [MarginL1(penalty, r_max=r_max) for penalty in grid.tolist()]
     jobs = [(*job, solver) for job in solving.share_out(model, constraints, objectives, n_jobs)]
@@ -87,12 +88,13 @@ def l1_path(
         weights=np.array(weights),
         values=np.array(values),
         l1_max=l1_max,
-        optimality="global" if is_best and all(are_best) else "local",
+        optimality="global" if run.is_best(threshold) and all(are_best) else "local",
     )
 
 
 def _points(
     model: Model, terms: Sequence[Term], objectives: Sequence[Term], solver: str | None
 ) -> list[tuple[Floats, float, bool]]:
-    runs = (solving.run(model, solving.new_loop(model, goal, terms, solver)) for goal in objectives)
-    return [(answer.weights, answer.value, is_best) for answer, is_best in runs]
+    runs = (Run(model, goal, terms, solver=solver) for goal in objectives)
+    solved = ((run, run.run()) for run in runs)
+    return [(answer.weights, answer.value, run.is_best(answer)) for run, answer in solved]

@@ -7,13 +7,15 @@ import numpy as np
 from scipy.optimize import nnls
 
 from irl_cvx.analysis.reward_set import solving
+from irl_cvx.batches import run_batch
 from irl_cvx.errors import InputError, RelaxationWarning, UnboundedError
 from irl_cvx.mdp.arrays import Floats, Seed, require_count
-from irl_cvx.modeling.batches import run_batch
-from irl_cvx.modeling.model import Model
+from irl_cvx.methods import LargestBall
+from irl_cvx.methods.polytope import require_dense_rows
+from irl_cvx.model import Model
 from irl_cvx.modeling.terms import brief
 from irl_cvx.objectives import Bounded, Center
-from irl_cvx_objectives.polytope import require_dense_rows
+from irl_cvx.run import Run
 
 _WALKS_PER_JOB = 100
 _MOST_WORK = 10**11
@@ -72,21 +74,20 @@ def sample_rewards(
             f"{work / _MOST_WORK:.2g} times the limit of sample_rewards. Ask for fewer draws or "
             "steps, or use fewer features."
         )
-    loop = solving.new_loop(
-        model, Center(), solving.as_terms(model, constraints) or Bounded(), solver
-    )
-    state = loop._state_of(loop.objective)
-    if state.polytope.curved:
+    run = Run(model, Center(), solving.as_terms(constraints) or Bounded(), solver=solver)
+    run.expand()
+    (ball,) = run.methods(LargestBall)
+    if ball.polytope.curved:
         raise InputError(
-            f"sample_rewards takes only linear constraints, not {brief(state.polytope.curved[0])}. "
+            f"sample_rewards takes only linear constraints, not {brief(ball.polytope.curved[0])}. "
             "Bound the weights with Bounded(1). For points of M, pass draws to project_to_m."
         )
-    answer = loop._run()
-    polytope, centre = state.polytope, answer.weights
+    answer = run.run()
+    polytope, centre = ball.polytope, answer.weights
     is_wall = polytope.widths > 0
     widths = polytope.widths[is_wall]
     walls = polytope.rows[is_wall] @ polytope.basis / widths[:, None]
-    if state.box or not _is_bounded(walls):
+    if ball.box or not _is_bounded(walls):
         raise UnboundedError("The set is unbounded, so no draw is uniform. Add Bounded(1).")
     if not model.expert.is_complete:
         warnings.warn(

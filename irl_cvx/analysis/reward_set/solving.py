@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from irl_cvx.batches import portable
 from irl_cvx.errors import InputError, UnboundedError
 from irl_cvx.mdp.arrays import largest
+from irl_cvx.model import Model
 from irl_cvx.modeling.answer import Answer
-from irl_cvx.modeling.batches import portable
-from irl_cvx.modeling.dispatch import Dispatcher
-from irl_cvx.modeling.loop import Loop, Session
-from irl_cvx.modeling.model import Model
-from irl_cvx.modeling.terms import Term
+from irl_cvx.modeling.terms import Term, as_term, flattened
+from irl_cvx.run import Run
 
 TOLERANCE = 1e-6
 _MOST_BINARIES = 100
@@ -21,31 +20,17 @@ _MOST_WEIGHTS_TO_BOX = 200
 _MOST_WORK = 40_000_000
 
 
-def new_loop(
-    model: Model, objective: Any, constraints: Any, solver: str | None, **session: bool
-) -> Loop:
-    return Loop(model, objective, constraints, Session(Dispatcher.configured(solver), **session))  # type: ignore[arg-type]
-
-
-def as_terms(model: Model, constraints: Any) -> tuple[Term, ...]:
+def as_terms(constraints: Any) -> tuple[Term, ...]:
     """Whatever `Model.solve` takes as constraints, as a flat tuple of terms."""
-    return new_loop(model, 0, constraints, None).constraints
-
-
-def run(model: Model, loop: Loop) -> tuple[Answer, bool]:
-    """The loop's last answer, and whether it is known to be the best."""
-    answer = loop._run()
-    committed = (node for node in loop._program.nodes.values() if node.term.commits)
-    reports = (node.term.report(model, node.state, answer) for node in committed)
-    return answer, not any(report and report.is_local for report in reports)
+    return tuple(map(as_term, flattened(constraints)))
 
 
 def solve_convex_part(
     model: Model, objective: Any, constraints: Any, solver: str | None, seconds: float | None = None
 ) -> Answer:
     """Solve with whatever is not convex left relaxed, which bounds the true maximum above."""
-    loop = new_loop(model, objective, constraints, solver, whole=True, relaxed=True)
-    return loop._session.dispatcher.solve(loop._build(), seconds=seconds)
+    run = Run(model, objective, constraints, solver=solver, whole=True, relaxed=True)
+    return run.first_round(seconds)
 
 
 def solve_outer(
@@ -55,10 +40,10 @@ def solve_outer(
 
     The states where the expert was not seen stay relaxed either way.
     """
-    answer, is_best = run(model, new_loop(model, objective, constraints, solver, relaxed=True))
-    return (
-        answer if is_best else solve_convex_part(model, objective, constraints, solver)
-    ), is_best
+    run = Run(model, objective, constraints, solver=solver, relaxed=True)
+    if run.is_best(answer := run.run()):
+        return answer, True
+    return solve_convex_part(model, objective, constraints, solver), False
 
 
 def r_max_for_binaries(model: Model, terms: Sequence[Term], solver: str | None) -> float | None:
@@ -82,7 +67,7 @@ def share_out(
     """Jobs of a few items each. Workers get models of their own, and so only portable terms."""
     import joblib
 
-    terms = as_terms(model, constraints)
+    terms = as_terms(constraints)
     n_workers = joblib.effective_n_jobs(n_jobs) if n_jobs != 0 else 1
     if n_workers == 1:
         return [(model, terms, [item]) for item in items]

@@ -3,13 +3,14 @@
 import numpy as np
 import scipy.sparse as sp
 
+from irl_cvx.batches import run_batch
+from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InputError
+from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, require_number
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.linear import BellmanSystem
-from irl_cvx.modeling.batches import run_batch
-from irl_cvx.modeling.model import Model
-from irl_cvx.modeling.progress import progress_bar
+from irl_cvx.model import Model
 
 _BLOCK = 32
 _MOST_WORK = 5 * 10**9
@@ -168,7 +169,7 @@ def _may_explain(model: Model, payoffs: Floats, tolerance: float) -> Mask:
     active, alive = ~mdp.is_terminal, np.arange(n_rewards)
     values = np.zeros((mdp.n_states, n_rewards))
     for _ in range(_MOST_SWEEPS if mdp.discount < 1 else 0):
-        q = payoffs + mdp.continuing @ (mdp.discount * values)
+        q = bellman.q_values(mdp, payoffs, values)
         change = -values
         values[active] = np.maximum.reduceat(q, blocks.starts)
         change += values

@@ -6,13 +6,16 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from irl_cvx import InfeasibleError, Model, SolverError
-from irl_cvx.plugin import Floats, Loop, Mask
-from irl_cvx_objectives.expert_optimal import ExpertOptimal
-from irl_cvx_objectives.m_set import MSet
-from irl_cvx_objectives.orthants import merged_entries
-from irl_cvx_objectives.polytope import completed_policy, gap_rows, has_room_for_rows
-from irl_cvx_objectives.unseen_actions import UnseenChoice, planned_pairs, taking
+from irl_cvx.errors import (
+    InfeasibleError,
+    SolverError,
+)
+from irl_cvx.mdp.arrays import Floats, Mask
+from irl_cvx.methods.completions import UnseenChoice, planned_pairs, taking
+from irl_cvx.methods.polytope import completed_policy, gap_rows, has_room_for_rows
+from irl_cvx.modeling.loop import Loop
+from irl_cvx.modeling.terms import Term
+from irl_cvx.modeling.vocabulary import Vocabulary
 
 _NOISE = 1e-8
 _REWEIGHTINGS = 6
@@ -31,13 +34,16 @@ class SupportSearch:
     best : ndarray or None
     """
 
-    def __init__(self, model: Model, loop: Loop, lead: cp.Expression, *, center: bool) -> None:
-        self.model, self.loop, self.lead, self.center = model, loop, lead, center
-        self.entries = merged_entries(model.features)
+    def __init__(
+        self, model: Vocabulary, loop: Loop, optimal: Term, on_m: Term, *, center: bool
+    ) -> None:
+        self.model, self.loop, self.center, self._optimal = model, loop, center, optimal
+        self.lead = model.combined_margins(np.ones(len(model.rivals)))
+        self.entries = model.features.merged
         self.sizes = np.asarray(abs(self.entries).sum(axis=0))
         self.best: Floats | None = None
-        self._given = [ExpertOptimal(), MSet(center=center), *loop.constraints]
-        self.relaxation = model.problem(lead, self._given)
+        self._given = [optimal, on_m, *loop.constraints]
+        self.relaxation = loop.relaxation(self.lead, self._given)
 
     @property
     def count(self) -> int:
@@ -71,8 +77,7 @@ class SupportSearch:
         except InfeasibleError:
             return False
         weights[~support | (self.sizes * np.abs(weights) <= _NOISE)] = 0.0
-        scale = max(np.abs(model.features.reward(weights)).max(), np.ptp(model.values_for(weights)))
-        if model.margins_for(weights).max() <= 2 * self.loop.tolerance * scale:
+        if model.margins_for(weights).max() <= 2 * self.loop.tolerance * model.scale_of(weights):
             return False
         if np.count_nonzero(weights) < self.count:
             self.best = weights
@@ -112,10 +117,10 @@ class SupportSearch:
         model, sizes = self.model, self.sizes
         fixed = taking(model, planned_pairs(model, self.best))
         # Without |R|_1 <= 1, since the sparsest reward may have a far smaller lead for its norm.
-        given = [ExpertOptimal(), *self.loop.constraints, *fixed]
+        given = [self._optimal, *self.loop.constraints, *fixed]
         given.append(self.lead >= model.margins_for(self.best).sum() / 2)
         given += [cp.sum(self.entries @ model.weights) == 0] if self.center else []
-        constraints = model.problem(self.lead, given).constraints
+        constraints = self.loop.relaxation(self.lead, given).constraints
         shares, support = sizes * np.abs(self.best), self.best != 0
         for smoothing in np.geomspace(0.3, 1e-3, _REWEIGHTINGS):
             if self.count <= self.fewest_possible:

@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import cvxpy as cp
 
+from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InputError, IRLError
 from irl_cvx.evidence import Expert
 from irl_cvx.mdp.features import as_features
 from irl_cvx.mdp.process import MDP
-from irl_cvx.modeling.conclusion import conclude
-from irl_cvx.modeling.dispatch import Dispatcher
-from irl_cvx.modeling.loop import Loop, Session
-from irl_cvx.modeling.program import Program
-from irl_cvx.modeling.progress import progress_bar
-from irl_cvx.modeling.registry import get_objective
-from irl_cvx.modeling.result import Result
-from irl_cvx.modeling.terms import Bare, Term, as_term, brief
-from irl_cvx.modeling.vocabulary import Vocabulary
+from irl_cvx.methods.unseen_actions import ExpertValues
+from irl_cvx.modeling.expert_part import ExpertPart
+from irl_cvx.modeling.terms import brief
+from irl_cvx.modeling.vocabulary import Source, Vocabulary
+from irl_cvx.result import Result
+from irl_cvx.run import Run
 
 if TYPE_CHECKING:
-    from irl_cvx.modeling.explanation import Explanation
+    from irl_cvx.display.explanation import Explanation
 
 
 class Model(Vocabulary):
@@ -34,8 +32,8 @@ class Model(Vocabulary):
     Parameters
     ----------
     mdp : MDP
-    expert : Expert or array_like
-        An array is a policy, as for `Expert.from_policy`.
+    expert : Expert, list of Expert or array_like
+        Several experts share one reward. An array is a policy, as for `Expert.from_policy`.
     features : {"states", "actions"}, array_like, mapping, DataFrame or Features
         ``"states"`` is a free reward per state, and ``"actions"`` one per state and action. An
         array has shape (S, k), which may be sparse, (S, A, k) or (S, A, S, k). A mapping names
@@ -50,22 +48,38 @@ class Model(Vocabulary):
             from irl_cvx.tables import read_features
 
             features = read_features(features, mdp)
-        expert = expert.on(mdp) if isinstance(expert, Expert) else Expert.from_policy(mdp, expert)
-        super().__init__(expert, as_features(mdp, features))
-        expert.require_fits(self.features)
+        experts = expert if isinstance(expert, list | tuple) else [expert]
+        if not any(isinstance(each, Expert) for each in experts):
+            experts = [expert]
+        experts = [
+            e.on(mdp) if isinstance(e, Expert) else Expert.from_policy(mdp, e) for e in experts
+        ]
+        basis = as_features(mdp, features)
+        super().__init__([(ExpertPart, each, basis) for each in experts])
+
+    @classmethod
+    def from_parts(cls, sources: Sequence[Source]) -> Self:
+        """A model of any parts, each given as (its class, its evidence, its features)."""
+        model = cls.__new__(cls)
+        Vocabulary.__init__(model, sources)
+        return model
 
     def __reduce__(self) -> Any:
-        return type(self), (self.mdp, self.expert, self.features)
+        return self.from_parts, ([(type(p), p.evidence, p.features) for p in self.parts],)
 
     def __repr__(self) -> str:
-        return f"Model({self.mdp}, {self.expert}, {self.features})"
+        evidence = ", ".join(str(part.evidence) for part in self.parts)
+        return f"Model({self.mdp}, {evidence}, {self.features})"
+
+    def equations_of(self, part: ExpertPart) -> ExpertValues:
+        return ExpertValues(part)
 
     def solve(
         self,
         objective: Any = None,
         constraints: Any = (),
         *,
-        solver: str | None = None,
+        solver: Any = None,
         time_limit: float | None = None,
         tolerance: float | None = None,
         solver_options: Mapping[str, Any] | None = None,
@@ -80,7 +94,7 @@ class Model(Vocabulary):
         constraints : sequence
             cvxpy constraints, restrictions such as ``MSet()`` or ``L1() <= 1``, and functions of
             the model that return those.
-        solver : str, optional
+        solver : str, cvxpy Solver or Backend, optional
             Any solver that cvxpy has, in any letter case; no other will run. By default the
             library chooses, and tries another if the check fails.
         time_limit : float, optional
@@ -101,17 +115,18 @@ class Model(Vocabulary):
         SolverError
             If no answer passed the check.
         """
-        dispatcher = Dispatcher.configured(solver, tolerance, time_limit, solver_options)
-        goal, notes = self._objective(objective)
+        limits: dict[str, Any] = {"time_limit": time_limit, "tolerance": tolerance}
+        run = Run(
+            self, objective, constraints, solver=solver, solver_options=solver_options, **limits
+        )
         try:
-            with progress_bar(brief(goal, 40), progress) as advance:
-                session = Session(dispatcher, lambda loop: advance(_status(loop.history[-1])))
-                loop = Loop(self, goal, constraints, session)
-                answer = loop._run()
-            dispatcher.check_clock()
-            return conclude(self, loop, answer, notes)
+            with progress_bar(brief(run.objective, 40), progress) as advance:
+                run.on_round(lambda loop: advance(_status(loop.history[-1])))
+                answer = run.run()
+            run.check_clock()
+            return run.result(answer)
         except IRLError as error:
-            error.attempts = tuple(dispatcher.attempts)
+            error.attempts = tuple(run.dispatcher.attempts)
             raise
 
     def problem(self, objective: Any = None, constraints: Any = ()) -> cp.Problem:
@@ -120,18 +135,16 @@ class Model(Vocabulary):
         For an objective that takes several rounds, it is the first round's. Side problems that
         set its constants, such as a default penalty, are solved.
         """
-        session = Session(whole=True)
-        return Loop(self, self._objective(objective)[0], constraints, session)._build().problem()
+        return Run(self, objective, constraints, whole=True).build().problem()
 
     def explain(self, objective: Any = None, constraints: Any = ()) -> Explanation:
         """Describe the program that `solve` would state, without solving anything.
 
         Print the explanation, or let a notebook typeset it.
         """
-        from irl_cvx.modeling.explanation import explain
+        from irl_cvx.display.explanation import explain
 
-        goal, notes = self._objective(objective)
-        return explain(self, Loop(self, goal, constraints, Session(whole=True, skipped=[])), notes)
+        return explain(Run(self, objective, constraints, whole=True, dry=True))
 
     def expression(self, term: Any) -> cp.Expression:
         """A term's value as a cvxpy expression of this model.
@@ -139,21 +152,18 @@ class Model(Vocabulary):
         Constraints on the term's own variables come along into any problem that uses it. Other
         restrictions that the term would bring, such as ``ExpertOptimal()``, do not.
         """
-        loop = Loop(self, self._objective(term)[0], (), Session(whole=True))
-        program = loop._program = Program(self, loop._state_of)
-        root = program.expand(loop.objective)
+        run = Run(self, term, whole=True)
+        root = run.expand()
         for _, node in root.leaves():
             if not node.term.is_one_program:
                 raise InputError(
                     f"{node.term} takes several rounds, so it is no single expression."
                 )
         if root.expression is None:
-            raise InputError(f"{loop.objective} is a constraint, and has no value.")
+            raise InputError(f"{run.objective} is a constraint, and has no value.")
+        stated = (each for node in run.program.nodes.values() for each in node.constraints)
         own = [
-            constraint
-            for node in program.nodes.values()
-            for constraint in node.constraints
-            if any(v is not self.weights and not self._is_values(v) for v in constraint.variables())
+            c for c in stated if any(v.name() not in ("weights", "values") for v in c.variables())
         ]
         if not own:
             return root.expression
@@ -162,17 +172,7 @@ class Model(Vocabulary):
         carrier = cp.Variable(
             nonneg=is_nonneg, nonpos=root.expression.is_nonpos() and not is_nonneg
         )
-        self._own(carrier, Bare(carrier == 0), *map(Bare, own))
-        return root.expression + carrier
-
-    def _objective(self, objective: Any) -> tuple[Term, list[str]]:
-        """The objective as a term, and a note if it was chosen here."""
-        if objective is not None:
-            return get_objective(objective) if isinstance(objective, str) else as_term(
-                objective
-            ), []
-        name, parameters, reason = self.expert.default()
-        return get_objective(name, **parameters), [f"Chose {name}, because {reason}."]
+        return root.expression + self.define(carrier, carrier == 0, *own)
 
 
 def _status(record: Mapping[str, Any]) -> str:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from irl_cvx.mdp.arrays import Floats, Mask
-from irl_cvx.mdp.grid import Grid
-from irl_cvx.modeling import display
-from irl_cvx.modeling.certificate import Certificate
-from irl_cvx.modeling.dispatch import Attempt
+from irl_cvx.display import results as display
+from irl_cvx.modeling.record import Record
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,8 +22,7 @@ class Decision(NamedTuple):
     dual: float
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Result:
+class Result(Record):
     """A reward that has been checked against the MDP. Immutable plain data, which pickles.
 
     Attributes
@@ -62,61 +56,15 @@ class Result:
         The expert's choices, and which actions exist.
     state_labels, action_labels : sequence
     grid : Grid or None
+    fingerprint : mapping or None
+        Numbers by which the model that was solved is told from others.
     """
-
-    reward: Floats
-    weights: Floats
-    policy: Floats
-    value: float
-    terms: Mapping[str, float]
-    objective: str
-    constraints: tuple[str, ...]
-    solver: str
-    optimality: Literal["global", "local"]
-    certificate: Certificate
-    history: tuple[Mapping[str, Any], ...]
-    attempts: tuple[Attempt, ...]
-    details: Mapping[str, Any]
-    timings: Mapping[str, float]
-    headline: tuple[str, ...]
-    notes: tuple[str, ...]
-    expert_counts: Floats
-    available: Mask
-    state_labels: Sequence[Any]
-    action_labels: Sequence[Any]
-    grid: Grid | None
-    _feature_names: Sequence[Any] | None
-    _fingerprint: Mapping[str, float] | None = None
-
-    def __post_init__(self) -> None:
-        for holder in (self, self.certificate):
-            vars(holder).update({name: _frozen(value) for name, value in vars(holder).items()})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self.__post_init__()
 
     def __repr__(self) -> str:
         return display.as_text(self)
 
     def _repr_html_(self) -> str:
         return display.as_html(self)
-
-    @property
-    def feature_names(self) -> Sequence[Any]:
-        """A name per weight. For a free reward, the label of its state or (state, action)."""
-        if self._feature_names is not None:
-            return self._feature_names
-        if self.reward.ndim == 1:
-            return self.state_labels
-        pairs = np.argwhere(self.available).tolist()
-        return [(self.state_labels[state], self.action_labels[action]) for state, action in pairs]
-
-    @property
-    def _weights_title(self) -> str:
-        if self._feature_names is not None:
-            return "weight by feature"
-        return "reward by state" if self.reward.ndim == 1 else "reward by state and action"
 
     @property
     def binding(self) -> list[Decision]:
@@ -149,24 +97,3 @@ class Result:
         if not totals.any():
             return plot.reward_map(self.reward, self.grid, policy=self.policy, ax=ax)
         return plot.reward_map(self.reward, self.grid, expert=expert, policy=policy, ax=ax)
-
-
-class _ReadOnlyDict(dict[Any, Any]):
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("A result is immutable. Copy this with dict() to change it.")
-
-    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
-
-    def __reduce__(self) -> Any:
-        return type(self), (dict(self),)
-
-
-def _frozen(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    elif isinstance(value, dict):
-        value = _ReadOnlyDict({key: _frozen(item) for key, item in value.items()})
-    elif type(value) is tuple:
-        value = tuple(_frozen(item) for item in value)
-    return value

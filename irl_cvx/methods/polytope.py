@@ -1,25 +1,29 @@
 """The rewards that explain an expert, as dense rows in the weights."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy.linalg import null_space
 
-from irl_cvx import InputError, Model
-from irl_cvx.plugin import Floats, Indices
+from irl_cvx.errors import (
+    InputError,
+)
+from irl_cvx.mdp import bellman
+from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.modeling.vocabulary import Vocabulary
+from irl_cvx.solving.compiled import VALUES_LOCK
 
 _MOST_ENTRIES = 20_000_000
 _ROUNDING = 1e-9
 _PARALLEL = 1e-7
 
 
-def has_room_for_rows(model: Model) -> bool:
+def has_room_for_rows(model: Vocabulary) -> bool:
     return bool(model.mdp.n_pairs * model.features.n_features <= _MOST_ENTRIES)
 
 
-def require_dense_rows(model: Model, who: str) -> None:
+def require_dense_rows(model: Vocabulary, who: str) -> None:
     """Refuse a model whose expert has no actions, or whose rows are too many to hold."""
     model.require_actions(who)
     n_pairs, n_features = model.mdp.n_pairs, model.features.n_features
@@ -31,15 +35,14 @@ def require_dense_rows(model: Model, who: str) -> None:
         )
 
 
-def gap_rows(model: Model, policy: Floats) -> tuple[Floats, Floats]:
+def gap_rows(model: Vocabulary, policy: Floats) -> tuple[Floats, Floats]:
     """The matrices that take weights to ``V(s) - Q(s, a)`` per pair, and to V, under a policy."""
     mdp, features = model.mdp, model.features
     values = mdp.chain(policy).values(features.per_pair, features.per_terminal)
-    gaps = values[mdp.pair_state] - mdp.discount * (mdp.continuing @ values) - features.per_pair
-    return np.asarray(gaps), values
+    return -bellman.advantages(mdp, features.per_pair, values), values
 
 
-def completed_policy(model: Model, completion: Indices) -> Floats:
+def completed_policy(model: Vocabulary, completion: Indices) -> Floats:
     """The expert's policy, with these pairs taken in the states where it was not seen."""
     shares = model.expert.probabilities.copy()
     shares[completion] = 1.0
@@ -65,7 +68,9 @@ class Polytope:
         Whether some of those are linear in other variables, which no equality determines.
     """
 
-    def __init__(self, model: Model, completion: Indices, constraints: Sequence[Any]) -> None:
+    def __init__(
+        self, model: Vocabulary, completion: Indices, constraints: Sequence[cp.Constraint]
+    ) -> None:
         policy = completed_policy(model, completion)
         shares = policy[model.mdp.pair_state, model.mdp.pair_action]
         gaps, self._values = gap_rows(model, policy)
@@ -76,7 +81,7 @@ class Polytope:
         self._unit = np.abs(gaps[self.pairs]).max(initial=0.0) or 1.0
         self.rows, self.offsets = gaps[self.pairs] / self._unit, np.zeros(len(self.pairs))
         self.basis = np.eye(model.features.n_features)
-        stated = model.problem(0 * model.weights[0], constraints).constraints
+        stated = list(constraints)
         self._tied = self._tie_variables([each for each in stated if _is_affine(each)])
         # A variable's own attributes, such as nonneg=True, are constraints too.
         stated += [limit for variable in self._tied for limit in variable.domain]
@@ -149,8 +154,8 @@ class Polytope:
                 variable.save_value(entries.reshape(variable.shape, order="F"))
             return np.ravel(expression.value).astype(float)
 
-        constant = at(n_columns)
-        with np.errstate(invalid="ignore"):  # an infinite bound
+        with VALUES_LOCK, np.errstate(invalid="ignore"):  # an infinite bound gives NaN
+            constant = at(n_columns)
             return np.column_stack([at(j) - (j != k) * constant for j in range(n_columns)])
 
     def _walls(self, expression: cp.Expression) -> tuple[Floats, Floats]:

@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irl_cvx.modeling.display import printable
-from irl_cvx.modeling.loop import Loop
-from irl_cvx.modeling.program import Node, Program
-from irl_cvx.modeling.terms import Bare, Comparison, Function, Term, headline_of
+from irl_cvx.display.results import printable
+from irl_cvx.methods.row_generation import MarginsAtLeast
+from irl_cvx.modeling.program import Node
+from irl_cvx.modeling.terms import Bare, Comparison, Function, Running, Term, headline_of
+from irl_cvx.modeling.vocabulary import Vocabulary
 from irl_cvx.solving import choice
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from irl_cvx.modeling.model import Model
 
 _MOST_MATRIX_ROWS = 100
 _MOST_MATRIX_COLUMNS = 30
@@ -117,35 +115,36 @@ class Explanation:
 _MATRIX_TITLE = "The expert is optimal if no row times the weights is negative (twins give 0):"
 
 
-def explain(model: Model, loop: Loop, notes: Sequence[str]) -> Explanation:
-    """Describe a dry run's first round."""
-    program = loop._build()
+def explain(run: Any) -> Explanation:
+    """Describe the first round of a dry `Run`."""
+    program = run.build()
     problem, nodes = program.problem(), list(program.nodes.values())
     weights = dict.fromkeys(nodes, 0.0)
-    for weight, node in program.root.leaves():
+    for weight, node in program.root.descendants():
         weights[node] += weight
     terms = [_term_entry(node, weights[node]) for node in nodes if node.is_a_value]
     constraints = [_constraint_entry(node) for node in nodes if node.constraints]
-    notes = list(notes)
-    if skipped := loop._session.skipped:
+    notes = list(run.notes)
+    if skipped := run.skipped:
         sides = "; ".join(
             f"maximise {side.objective} subject to {', '.join(map(str, side.constraints))}"
             for side in skipped
         )
         notes.append(f"Solved first, to set numbers shown here as placeholders: {sides}.")
-    if looping := [str(node.term) for node in nodes if node.term.is_one_program is False]:
+    if looping := {str(node.term): None for node in nodes if not node.term.is_one_program}:
         notes.append(
             f"This is the first round. {', '.join(looping)} may change it and solve again."
         )
+    uses_values = any(variable.name() == "values" for variable in program.variables)
     return Explanation(
-        objective=str(loop.objective),
+        objective=str(run.objective),
         variables={variable.name(): variable.shape for variable in program.variables},
         terms=tuple(terms),
         constraints=tuple(constraints),
         problem_class=choice.problem_class(problem),
         solvers=tuple(choice.solvers_for(problem)),
         notes=tuple(notes),
-        matrix=_matrix(model) if _is_about_margins(model, program) else None,
+        matrix=_matrix(run.model) if uses_values or run.methods(MarginsAtLeast) else None,
     )
 
 
@@ -158,27 +157,25 @@ def _term_entry(node: Node, weight: float) -> Entry:
 def _constraint_entry(node: Node) -> Entry:
     n_rows = sum(constraint.size for constraint in node.constraints)
     size = f"{n_rows:,} row{'s' * (n_rows != 1)}"
-    if node.is_a_value:
+    if node.expression is not None:
         return Entry(str(node.term), size, "", "", "The rows of that term's formula.", "")
     return _entry(node.term, size)
 
 
 def _entry(term: Term, size: str) -> Entry:
     """A docstring that opens with a formula in double backquotes and a colon supplies both."""
+    if isinstance(term, Running):  # it goes by the term that stated it, or by its own docstring
+        term = term.method.owner or term.method
     documented = term.function if isinstance(term, Function) else type(term)
     docstring = "" if isinstance(term, Bare | Comparison) else documented.__doc__ or ""
     formula, meaning = headline_of(docstring)
-    return Entry(str(term), size, term.formula or formula, term.latex, meaning, term.source)
+    own, latex, source = (getattr(term, name, "") for name in ("formula", "latex", "source"))
+    return Entry(str(term), size, own or formula, latex, meaning, source)
 
 
-def _is_about_margins(model: Model, program: Program) -> bool:
-    eliminated = model.has_few_features and "rivals" in vars(model)
-    return program.uses_values or eliminated
-
-
-def _matrix(model: Model) -> pd.DataFrame | None:
+def _matrix(model: Vocabulary) -> pd.DataFrame | None:
     mdp = model.mdp
-    if not (mdp.has_table and model.expert.is_complete):
+    if not (mdp.has_table and model.is_complete):
         return None
     rivals = model.rivals
     if not 0 < len(rivals) <= _MOST_MATRIX_ROWS or model.features.n_features > _MOST_MATRIX_COLUMNS:
@@ -190,7 +187,9 @@ def _matrix(model: Model) -> pd.DataFrame | None:
     actions = [mdp.action_labels[action] for action in rivals.action]
     index = pd.MultiIndex.from_arrays([states, actions], names=["state", "rival"])
     columns = pd.Index(list(model.features.names), tupleize_cols=False)
-    return pd.DataFrame(model.margin_matrix() / unit, index=index, columns=columns)
+    return pd.DataFrame(
+        model.margin_rows(rivals.positions).toarray() / unit, index=index, columns=columns
+    )
 
 
 def _cell(value: Any) -> str:

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
 
+from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InputError
-from irl_cvx.modeling.progress import progress_bar
 from irl_cvx.modeling.terms import Bare, Comparison, Sum, Term, as_term
 
 Outcome = TypeVar("Outcome")

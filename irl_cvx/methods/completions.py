@@ -3,11 +3,12 @@
 import cvxpy as cp
 import numpy as np
 
-from irl_cvx import Model
-from irl_cvx.plugin import Answer, Floats, Indices
+from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.vocabulary import Vocabulary
 
 
-def planned_pairs(model: Model, weights: Floats) -> Indices:
+def planned_pairs(model: Vocabulary, weights: Floats) -> Indices:
     """The best pair, under these weights, of each unseen state."""
     unseen = np.flatnonzero(~model.expert.observed & ~model.mdp.is_terminal)
     if not len(unseen):
@@ -16,7 +17,7 @@ def planned_pairs(model: Model, weights: Floats) -> Indices:
     return model.mdp.pair_index(unseen, plan.actions[unseen])
 
 
-def taking(model: Model, pairs: Indices) -> list[cp.Constraint]:
+def taking(model: Vocabulary, pairs: Indices) -> list[cp.Constraint]:
     """The constraint that these pairs are the best of their states."""
     return [model.advantages[pairs] == 0] if len(pairs) else []
 
@@ -27,7 +28,7 @@ class UnseenChoice:
     At a discount of 1 values have no known bound, so there are no binaries and no `constraints`.
     """
 
-    def __init__(self, model: Model, r_max: float) -> None:
+    def __init__(self, model: Vocabulary, r_max: float) -> None:
         mdp = model.mdp
         self._pairs = np.flatnonzero(~model.expert.observed[mdp.pair_state] & (mdp.discount < 1))
         self.constraints: list[cp.Constraint] = []

@@ -14,7 +14,6 @@ from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.program import Program
 from irl_cvx.solving import registry
 from irl_cvx.solving.backend import Structure
-from irl_cvx.solving.dispatch import Attempt as Attempt  # released pickles name it here
 from irl_cvx.solving.dispatch import Claim, Runner
 
 _DEFAULT_TOLERANCE = 1e-6
@@ -54,7 +53,7 @@ class Dispatcher(Runner):
 
         def check(claim: Claim) -> Answer | str:
             answer = Answer(program, claim, scale, self.tolerance, self.origins)
-            return answer._check() or answer
+            return answer.check() or answer
 
         problem = program.problem(scale)
         try:
@@ -69,7 +68,7 @@ class Dispatcher(Runner):
                 "No reward meets the constraints. irl_cvx.analysis.find_conflict(model, "
                 "constraints) lists a few decisions and constraints that contradict each other."
             ) from None
-        answer._record_origin()
+        answer.record_origin()
         return answer
 
 

@@ -9,16 +9,15 @@ import numpy as np
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import largest, listing
+from irl_cvx.modeling.record import Record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from irl_cvx.modeling.result import Result
-
 _MOST_WEIGHTS = 12
 
 
-def verdict(result: Result) -> list[str]:
+def verdict(result: Record) -> list[str]:
     """What the check found, in the terms of what the objective promises."""
     certificate = result.certificate
     lines = list(result.headline)
@@ -38,7 +37,7 @@ def verdict(result: Result) -> list[str]:
     return [f"The expert is optimal (violation {certificate.violation:.1g})."]
 
 
-def _facts(result: Result) -> list[tuple[str, str]]:
+def _facts(result: Record) -> list[tuple[str, str]]:
     rounds, tied = len(result.history), result.certificate.tied_states
     solver = (
         f"{result.solver}, {rounds} round{'s' * (rounds != 1)}, {result.timings['total']:.2g} s"
@@ -58,11 +57,11 @@ def _facts(result: Result) -> list[tuple[str, str]]:
     return facts
 
 
-def _weights(result: Result) -> tuple[str, list[tuple[str, str]]]:
+def _weights(result: Record) -> tuple[str, list[tuple[str, str]]]:
     """A title, and the weights worth showing: all of a few, or the largest of many."""
     weights, names = result.weights, result.feature_names
     shown = np.where(np.abs(weights) > 1e-7 * largest(weights), weights, 0.0)
-    chosen, title = np.arange(len(weights)), result._weights_title
+    chosen, title = np.arange(len(weights)), result.weights_title
     if len(weights) > _MOST_WEIGHTS:
         n_nonzero = int(np.count_nonzero(shown))
         chosen = np.argsort(-np.abs(shown), kind="stable")[: min(n_nonzero, 6)]
@@ -71,7 +70,7 @@ def _weights(result: Result) -> tuple[str, list[tuple[str, str]]]:
     return title, [(str(names[int(i)]), f"{shown[i]: .6g}") for i in chosen]
 
 
-def as_text(result: Result) -> str:
+def as_text(result: Record) -> str:
     title, weights = _weights(result)
     width = max((len(name) for name, _ in weights), default=0)
     lines = verdict(result) + [f"  {key:<11}{text}" for key, text in _facts(result)]
@@ -84,7 +83,7 @@ def printable(line: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
-def as_html(result: Result) -> str:
+def as_html(result: Record) -> str:
     def table(rows: list[tuple[str, str]]) -> str:
         cells = (f"<tr><th>{html.escape(a)}</th><td>{html.escape(b)}</td></tr>" for a, b in rows)
         return f"<table>{''.join(cells)}</table>"
@@ -96,7 +95,7 @@ def as_html(result: Result) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{body}{notes}</div>'
 
 
-def as_frame(result: Result, of: str) -> pd.DataFrame:
+def as_frame(result: Record, of: str) -> pd.DataFrame:
     import pandas as pd
 
     def labels(sequence: Any, positions: Any) -> Any:

@@ -13,7 +13,7 @@ from irl_cvx.mdp.arrays import Indices, listing
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
-from irl_cvx.modeling.model import Model
+from irl_cvx.model import Model
 
 
 def pool(models: Iterable[Model] | Mapping[Hashable, Model]) -> Model:

@@ -1,17 +1,21 @@
-"""Finding the signs of a reward with L1 norm 1, when the best one in the ball falls short."""
+"""The search over signs that takes a reward to an L1 norm of exactly 1."""
 
 from contextlib import suppress
-from typing import Any
 
 import cvxpy as cp
 import numpy as np
-import scipy.sparse as sp
 
-from irl_cvx import Features, InfeasibleError, SolverError
-from irl_cvx.plugin import Answer, Floats, Loop
+from irl_cvx.errors import InfeasibleError, IRLError, SolverError
+from irl_cvx.mdp.arrays import Floats
+from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.loop import Loop
+from irl_cvx.modeling.method import Method
+from irl_cvx.modeling.report import Report
+from irl_cvx.modeling.terms import Piece
 
 ON_M = 1e-6
 
+_MOST_CHOICES = 10
 _STARTS = 8
 _STEPS = 15
 _MOST_BINARIES = 40
@@ -20,20 +24,65 @@ _MOST_ENTRIES_TO_PROVE = 300
 _SECONDS_TO_PROVE = 60.0
 
 
-def merged_entries(features: Features) -> Any:
-    """A sparse map from weights to the reward's entries, with equal entries added into one.
+class UnitNorm(Method):
+    """The constraint ``|entries|_1 == 1``, which is not convex, to within 1e-6.
 
-    The sum and the L1 norm stay the same, in far fewer rows when features are indicators.
+    The norm is first relaxed to ``<= 1``, which is exact if the answer reaches 1. Otherwise the
+    entries' signs are fixed: exactly by mixed-integer LP if the problem is small and the solver
+    takes one, or else by a search, and the result is then ``"local"``.
+
+    Parameters
+    ----------
+    entries : cvxpy.Expression
+        An affine vector.
     """
-    if features.is_free:
-        return features.matrix
-    probes = np.random.default_rng(0).standard_normal((features.n_features, 2))
-    keys = np.ascontiguousarray(features.matrix @ probes).view(complex).ravel()
-    _, examples, counts = np.unique(keys, return_index=True, return_counts=True)
-    return sp.csr_array(sp.diags_array(counts.astype(float)) @ features.matrix[examples])
+
+    commits = True
+
+    def __init__(self, entries: cp.Expression) -> None:
+        self.entries = entries
+
+    def start(self) -> None:
+        self.loop.tighten(ON_M)
+        self.signs: Floats | None = None
+        self.bound, self.n_choices = np.inf, 0
+
+    def build(self) -> Piece:
+        if self.signs is None:
+            return [cp.norm1(self.entries) <= 1]
+        return [cp.multiply(self.signs, self.entries) >= 0, self.signs @ self.entries == 1]
+
+    def refine(self, answer: Answer) -> bool:
+        if abs(np.abs(answer.evaluate(self.entries)).sum() - 1) <= ON_M:
+            return False
+        if self.signs is not None:
+            raise SolverError(
+                f"{answer.solver}'s reward is off M by over {ON_M:g}. Try another solver."
+            )
+        self.n_choices += 1
+        self.signs, self.bound = _choose_signs(self.entries, self.loop, answer)
+        return True
+
+    def recover(self, error: IRLError) -> bool:
+        if self.signs is None or not isinstance(error, InfeasibleError):
+            return False
+        if self.n_choices == _MOST_CHOICES:
+            raise SolverError(
+                "Every choice of signs that was tried left no reward on M, which is no proof that "
+                "there is none. Loosen the constraints, or leave out MSet()."
+            )
+        self.signs = None  # other methods have added rows since the signs were chosen
+        return True
+
+    def report(self, answer: Answer) -> Report | None:
+        slack = self.loop.tolerance * max(answer.unit, abs(answer.value))
+        if self.signs is None or answer.value >= self.bound - slack:
+            return None
+        note = "The reward's signs were fixed to reach M, so a better point of M may exist."
+        return Report(is_local=True, notes=[note])
 
 
-def choose_signs(entries: cp.Expression, loop: Loop, relaxed: Answer) -> tuple[Floats, float]:
+def _choose_signs(entries: cp.Expression, loop: Loop, relaxed: Answer) -> tuple[Floats, float]:
     """Signs under which the norm can reach 1, and an upper bound on the objective on M.
 
     Raises `InfeasibleError` only with a proof that no signs will do.

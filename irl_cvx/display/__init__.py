@@ -1,0 +1,1 @@
+"""Showing programs, results and progress."""

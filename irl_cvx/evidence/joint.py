@@ -1,0 +1,93 @@
+"""The sum of several log-likelihoods that share their weights."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from irl_cvx.evidence.likelihood import Fit, Implicit, LogLikelihood
+from irl_cvx.mdp.arrays import Floats, Sparse
+
+
+def joint_likelihood(each: list[LogLikelihood]) -> LogLikelihood:
+    return each[0] if len(each) == 1 else _Joint(each)
+
+
+def _chained(each: list[Any], name: str) -> Any:
+    return np.concatenate([getattr(one, name) for one in each])
+
+
+class _Joint(LogLikelihood):
+    """Its outcomes are theirs, one after another."""
+
+    def __init__(self, each: list[LogLikelihood]) -> None:
+        self._each, self.sizes = each, np.max([one.sizes for one in each], axis=0)
+        self.counts, self.is_watched = _chained(each, "counts"), _chained(each, "is_watched")
+        self.is_relevant = _chained(each, "is_relevant")
+
+    def at(self, weights: Floats, near: Any = None) -> Fit:
+        nears = [None] * len(self._each) if near is None else near.each
+        return _JointFit([one.at(weights, fit) for one, fit in zip(self._each, nears, strict=True)])
+
+    def baselines(self) -> tuple[float, float]:
+        uniform, counting = np.sum([one.baselines() for one in self._each], axis=0)
+        return float(uniform), float(counting)
+
+    def describe(self, outcome: int) -> str:
+        starts = np.cumsum([0, *(len(one.counts) for one in self._each)])
+        at = int(np.searchsorted(starts, outcome, side="right")) - 1
+        return f"{self._each[at].describe(outcome - starts[at])} of expert {at}"
+
+    def caveats(self, fit: Any) -> list[str]:
+        pairs = zip(self._each, fit.each, strict=True)
+        return list(dict.fromkeys(line for one, own in pairs for line in one.caveats(own)))
+
+    def finite_region(self) -> tuple[Sparse, Sparse, Floats] | None:
+        regions = [region for one in self._each if (region := one.finite_region())]
+        if not regions:
+            return None
+        on_weights, on_unknowns, limits = zip(*regions, strict=True)
+        return sp.vstack(on_weights), sp.block_diag(on_unknowns), np.concatenate(limits)
+
+
+class _JointFit(Fit):
+    def __init__(self, each: list[Fit]) -> None:
+        self.each, self.weights = each, each[0].weights
+        self.log_likelihood = sum(one.log_likelihood for one in each)
+        self.expected_counts = _chained(each, "expected_counts")
+        self.surprise = _chained(each, "surprise")
+
+    @cached_property
+    def scores(self) -> Floats:
+        return np.asarray(_chained(self.each, "scores"))
+
+    @cached_property
+    def flow(self) -> Floats:
+        return np.asarray(_chained(self.each, "flow"))
+
+    @property
+    def gradient(self) -> Floats:
+        return np.asarray(np.sum([one.gradient for one in self.each], axis=0))
+
+    def response(self, step: Floats) -> Floats:
+        return np.concatenate([one.response(step) for one in self.each])
+
+    def implicit(self) -> Implicit:
+        forms = [one.implicit() for one in self.each]
+        return Implicit(
+            sp.vstack([form.on_weights for form in forms], "csr"),
+            sp.block_diag([form.on_unknowns for form in forms], "csr"),
+            sp.block_diag([form.balance for form in forms], "csr"),
+        )
+
+    def unknowns(self, step: Floats) -> Floats:
+        return np.concatenate([one.unknowns(step) for one in self.each])
+
+    @property
+    def policy(self) -> Floats | None:
+        return self.each[0].policy
+
+    @property
+    def details(self) -> dict[str, Any]:
+        return self.each[0].details

@@ -1,0 +1,143 @@
+"""Constants of an objective that side problems set, and the bound that it brings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from irl_cvx.errors import InfeasibleError, IRLError, IRLWarning
+from irl_cvx.mdp.arrays import largest
+from irl_cvx.methods.row_generation import MarginsAtLeast, SumOfMargins
+from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.method import Method
+from irl_cvx.modeling.report import Report
+from irl_cvx.modeling.terms import Piece, Term
+from irl_cvx.modeling.vocabulary import Vocabulary
+
+
+class Penalised(Method):
+    """``gain - l1 * norm``, where `l1` is by default just below the one that leaves no reward.
+
+    That threshold, ``l1_max``, is the largest gain with ``norm <= 1``. The result's details have
+    ``l1``, and ``l1_max`` if it set `l1`.
+
+    Parameters
+    ----------
+    model : Model
+    gain, norm : Term
+        Both grow in proportion to the weights.
+    l1 : float, optional
+    share : float
+        The default `l1` as a share of the threshold.
+    """
+
+    is_one_program = True
+
+    def __init__(
+        self, model: Vocabulary, gain: Term, norm: Term, l1: float | None, *, share: float = 0.99
+    ) -> None:
+        self.model, self.gain, self.norm, self.given, self.share = model, gain, norm, l1, share
+
+    def start(self) -> None:
+        # The threshold's reward cannot vanish, so it also suggests actions for unseen states.
+        if self.given is None or not (self.model.is_complete or self.loop.whole):
+            self.l1_max = self._threshold(())
+        self.is_settled = self.given is not None or not self.loop.restrictions
+
+    def _threshold(self, constraints: Sequence[Term]) -> float:
+        best = self.loop.solve(self.gain, [self.norm <= 1, *constraints])
+        return best.value if best.value > self.loop.tolerance * best.unit else 0.0
+
+    @property
+    def l1(self) -> float:
+        if self.given is not None:
+            return self.given
+        # With a threshold of 0 any positive penalty gives the honest answer, a reward of zero.
+        return self.share * self.l1_max or self.model.features.unit
+
+    def build(self) -> Piece:
+        return self.gain - self.l1 * self.norm
+
+    def refine(self, answer: Answer) -> bool:
+        """Constraints can lower the threshold, so that the default penalty is above it."""
+        if self.is_settled or answer.value > self.loop.tolerance * answer.unit:
+            return False
+        self.is_settled = True
+        if answer.weights.any():
+            return False
+        try:
+            self.l1_max = self._threshold(self.loop.constraints)
+        except InfeasibleError:
+            return False
+        return True
+
+    def report(self, answer: Answer) -> Report:
+        found = {"l1_max": self.l1_max} if self.given is None else {}
+        return Report(details={"l1": self.l1, **found})
+
+
+class StrictMargins(MarginsAtLeast):
+    """The constraint that every margin which can be positive is so.
+
+    A side problem maximises ``sum min(margin, cap)``, and each margin is then held to half of its
+    capped value there.
+
+    Parameters
+    ----------
+    model : Model
+    cap : float
+    given : sequence
+        The constraints of the side problem, beside the user's.
+    """
+
+    def __init__(self, model: Vocabulary, cap: float, given: Sequence[Any]) -> None:
+        super().__init__(model, -np.inf)
+        self.cap, self.given = cap, given
+
+    def start(self) -> None:
+        super().start()
+        model, is_distinct = self.model, ~self.model.rivals.twin
+        if is_distinct.any():
+            capped = SumOfMargins(model, is_distinct / self.cap, cap=self.cap, each_rival=True)
+            first = self.loop.solve(capped, [*self.given, *self.loop.constraints])
+            is_known = model.is_complete and first.solver != "none"
+            margins = (
+                model.margins_for(first.weights) if is_known else first.evaluate(model.margins)
+            )
+            floors = np.minimum(margins, self.cap) / 2
+            is_real = is_distinct & (floors > self.loop.tolerance * largest(first.reward))
+            self.floors = np.where(is_real, floors, -np.inf)  # the rest are ties
+
+
+class OwnBound(Method):
+    """A bound that an objective brings. The user may not know of it, so it speaks up.
+
+    Parameters
+    ----------
+    bound : Term
+        Its ``widest_weight`` says how far it lets a weight go, as does any bound of the user's.
+    """
+
+    is_one_program = True
+
+    def __init__(self, bound: Any) -> None:
+        self.bound = bound
+        self.advice = (
+            f"The objective itself holds the weights to {bound}: give it a larger r_max to widen "
+            "that."
+        )
+
+    def build(self) -> Piece:
+        return [self.bound]
+
+    def recover(self, error: IRLError) -> bool:
+        if isinstance(error, InfeasibleError) and self.advice not in str(error):
+            error.args = (f"{error} {self.advice}",)
+        return False
+
+    def report(self, answer: Answer) -> Report | None:
+        terms = (node.term for node in self.loop.program.nodes.values())
+        wider = [term for term in terms if getattr(term, "widest_weight", 0.0) > 1]
+        if wider and self.bound.widest_weight == 1 and largest(answer.weights) > 0.999:
+            return Report(warnings=[IRLWarning(f"{wider[0]} has no effect. {self.advice}")])
+        return None
