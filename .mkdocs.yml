@@ -51,5 +51,6 @@ nav:
       - speed.md
       - experiments.md
   - Reference:
+      - glossary.md
       - api.md
       - architecture.md

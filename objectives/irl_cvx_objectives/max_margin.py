@@ -45,24 +45,24 @@ class MaxMargin(Matching):
     """``max_w min_j w @ (mu_E - mu_j)``: a policy with the expert's feature expectations, by QPs.
 
     Each round maximises t subject to ``w @ (mu_E - mu_j) >= t`` for each policy so far and
-    ``|w|_2 <= 1``, and adds the best policy for that w. It stops when the margin t is at most
+    ``|w|_2 <= 1``, and adds the best policy for that w. It stops when the separation t is at most
     `epsilon`, or within `epsilon` of the least that any policy allows. The first policy chooses
     at random.
 
     It learns a policy, not the true reward. The result's ``policy`` has the feature expectations
     of the best mixture of the policies found. For every reward with ``|w|_2 <= 1`` its return is
     within ``certificate.distance`` of ``w @ mu_E``. ``weights`` is the unit w of the last round
-    whose margin exceeded `epsilon`, and ``value`` is the final margin.
+    whose separation exceeded `epsilon`, and ``value`` is the final separation.
 
     ``details`` holds ``policies``, their ``feature_expectations``, the ``mixture``,
     ``expert_features`` and ``epsilon``. A record of ``history`` holds the newest policy's ``mu``,
-    and the unit ``w`` and the ``margin`` that the round found against it and those before.
+    and the unit ``w`` and the separation, as ``margin``, against it and those before.
 
     Parameters
     ----------
     epsilon : float, optional
-        By default 0.001 of the first margin or of ``|mu_E|_2``, whichever is less; on a
-        `Simulator`, 0.005. It counts as at least 1e-7 of the first margin.
+        By default 0.001 of the first separation or of ``|mu_E|_2``, whichever is less; on a
+        `Simulator`, 0.005. It counts as at least 1e-7 of the first separation.
     max_rounds : int
         The most policies to try. Running out gives a `ConvergenceWarning`.
     planner, planner_tolerance, rollouts, seed

@@ -20,8 +20,8 @@ class Projection(Matching):
     """``w = mu_E - m``: a policy with the expert's feature expectations, by projections.
 
     Each round plans on w, and moves m to the point of the segment from m to that policy's feature
-    expectations that is nearest ``mu_E``. The margin is ``|w|_2``. The paper uses the whole line;
-    the segment keeps m reachable when ``mu_E`` is not.
+    expectations that is nearest ``mu_E``. The separation is ``|w|_2``. The paper uses the whole
+    line; the segment keeps m reachable when ``mu_E`` is not.
 
     Near the end m zigzags. So every 50 rounds, if the best mixture of the policies found is
     already good enough to stop, m moves there instead.

@@ -51,6 +51,7 @@ def test_a_plugin_is_compared_by_name_on_the_users_tables(tmp_path):
 @pytest.mark.usefixtures("plugins")
 def test_the_example_plugin_is_sound_and_fits(capsys):
     check_objective("smooth-margin")
+    check_objective("visited-margin")
     assert main(["fit", *TABLES, "--objective", "smooth-margin", "--json"]) == 0
     assert '"expert_is_optimal": true' in capsys.readouterr().out
 

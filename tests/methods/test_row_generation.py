@@ -1,0 +1,82 @@
+"""Generated rows give the optimum of the program that states them all."""
+
+import cvxpy as cp
+import numpy as np
+import pytest
+
+import irl_cvx as irl
+from irl_cvx.methods import MarginsAtLeast, Method, SumOfMargins, cuts
+from irl_cvx.objectives import L1, Bounded, ExpertOptimal, StrictMargin
+from irl_cvx.plugin import Report
+from tests import textbook
+
+
+@pytest.fixture(params=["generated", "whole"])
+def case(request, monkeypatch):
+    """A model with five features, and its margins as dense rows of shape (state, rival, k)."""
+    if request.param == "generated":
+        monkeypatch.setattr(cuts, "_FEWEST_ROWS_WORTH_ROUNDS", 0)
+    transitions, _ = textbook.random_problem(0, n_states=60)
+    random, mdp = np.random.default_rng(0), irl.MDP(transitions, 0.9)
+    features = random.normal(size=(60, 5))
+    actions = mdp.plan(features @ random.normal(size=5)).actions
+    rows = 0.9 * textbook.papers_rows(transitions, actions, 0.9).reshape(60, 2, 60) @ features
+    return irl.Model(mdp, actions, features), rows
+
+
+@pytest.mark.parametrize("cap", [None, 0.05])
+@pytest.mark.parametrize("each_rival", [False, True])
+def test_a_priced_and_capped_sum(case, cap, each_rival):
+    model, rows = case
+    prices = np.random.default_rng(1).uniform(size=120 if each_rival else 60)
+    w = cp.Variable(5)
+    margins = rows.reshape(120, 5) @ w
+    least = margins if each_rival else cp.minimum(rows[:, 0] @ w, rows[:, 1] @ w)
+    gain = prices @ (least if cap is None else cp.minimum(least, cap)) - 0.3 * cp.norm1(w)
+    best = cp.Problem(cp.Maximize(gain), [margins >= 0, cp.abs(w) <= 1]).solve("CLARABEL")
+    lead = SumOfMargins(model, prices, cap=cap, each_rival=each_rival)
+    result = model.solve(lead - 0.3 * L1(), [ExpertOptimal(), Bounded(1)])
+    assert result.value == pytest.approx(best, rel=1e-5)
+
+
+def test_floors(case):
+    model, rows = case
+    w, floors = cp.Variable(5), np.random.default_rng(1).uniform(size=120) / 100
+    best = cp.Problem(cp.Minimize(cp.norm1(w)), [rows.reshape(120, 5) @ w >= floors]).solve()
+    assert -model.solve(-L1(), [MarginsAtLeast(model, floors)]).value == pytest.approx(
+        best, rel=1e-5
+    )
+
+
+def test_the_default_leaves_no_tie(case):
+    model, rows = case
+    assert (rows @ model.solve(StrictMargin()).weights).min() > 1e-5
+
+
+def test_bad_prices_are_named(klein):
+    with pytest.raises(irl.InputError, match="prices must be one number or 25"):
+        SumOfMargins(klein, [1, 2])
+
+
+class Halving(Method):
+    def __init__(self, model):
+        self.model = model
+
+    def start(self):
+        self.floor = 8.0
+
+    def build(self):
+        return [self.model.weights[0] >= self.floor]
+
+    def recover(self, error):
+        self.floor /= 2
+        return True
+
+    def report(self, answer):
+        return Report(details={"floor": self.floor})
+
+
+def test_a_third_partys_method_starts_afresh_in_each_solve(klein):
+    method = Halving(klein)
+    floors = [klein.solve(-L1(), [method, Bounded(r)]).details["floor"] for r in (1.5, 5)]
+    assert floors == [1, 4]

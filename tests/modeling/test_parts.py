@@ -1,0 +1,53 @@
+"""A model of several experts is the sum of their models."""
+
+import pickle
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+import irl_cvx as irl
+from irl_cvx.methods import cuts, expansion
+from irl_cvx.objectives import Likelihood, MarginL1, MaxMargin
+from tests.noisy import Problem
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_likelihoods_add_up(is_sparse, monkeypatch):
+    if is_sparse:
+        monkeypatch.setattr(expansion, "_MOST_DENSE_FEATURES", 0)
+    problem = Problem()
+    one, two = problem.watched(seed=1), problem.watched(5, seed=2)
+    counted = irl.Expert.from_counts(problem.mdp, problem.mdp.spread(two.expert.counts))
+    model = irl.Model(problem.mdp, [one.expert, counted], problem.features)
+    best = minimize(lambda w: -sum(problem.log_likelihood(m, w) for m in (one, two)), [0, 0])
+    result = pickle.loads(pickle.dumps(model)).solve()
+    np.testing.assert_allclose(result.weights, best.x, atol=1e-5)
+    assert result.value == pytest.approx(-best.fun)
+    assert result.value == pytest.approx(model.solve(Likelihood()).value)
+
+
+@pytest.mark.parametrize("is_generated", [False, True])
+def test_margins_stand_one_after_another(is_generated, monkeypatch):
+    if is_generated:
+        monkeypatch.setattr(cuts, "_FEWEST_ROWS_WORTH_ROUNDS", 0)
+    world = irl.worlds.block_gridworld(8, 4, seed=0, slip=0)
+    q = world.mdp.plan(world.reward).q_values
+    best = np.isclose(q, q.max(axis=1, keepdims=True))
+    experts = [
+        irl.Expert.from_policy(world.mdp, a) for a in (best.argmax(1), 3 - best[:, ::-1].argmax(1))
+    ]
+    w = cp.Variable(4)
+    margins = [irl.Model(world.mdp, e, world.features).margin_matrix() @ w for e in experts]
+    total = sum(cp.sum(cp.min(cp.reshape(m, (64, 3), order="C"), axis=1)) for m in margins)
+    goal = cp.Maximize(total / 0.99 - 0.1 * cp.norm1(w))
+    expected = cp.Problem(goal, [*(m >= 0 for m in margins), cp.abs(w) <= 1]).solve("HIGHS")
+    result = irl.Model(world.mdp, experts, world.features).solve(MarginL1(0.1))
+    assert result.value == pytest.approx(expected, rel=1e-5)
+    assert result.certificate.expert_is_optimal
+
+
+def test_what_belongs_to_one_expert_names_objectives_for_several(klein):
+    with pytest.raises(irl.InputError, match=r"one expert.*Likelihood"):
+        irl.Model(klein.mdp, [klein.expert, klein.expert]).solve(MaxMargin())
