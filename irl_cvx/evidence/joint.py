@@ -34,6 +34,10 @@ class _Joint(LogLikelihood):
         uniform, counting = np.sum([one.baselines() for one in self._each], axis=0)
         return float(uniform), float(counting)
 
+    def by_unit(self) -> Sparse | None:
+        each = [one.by_unit() for one in self._each]
+        return None if any(units is None for units in each) else sp.block_diag(each, "csr")
+
     def describe(self, outcome: int) -> str:
         starts = np.cumsum([0, *(len(one.counts) for one in self._each)])
         at = int(np.searchsorted(starts, outcome, side="right")) - 1

@@ -119,6 +119,13 @@ class LogLikelihood(ABC):
     def describe(self, outcome: int) -> str:
         """An outcome by its labels, for a message."""
 
+    def by_unit(self) -> Sparse | None:
+        """`counts` split by independent unit, such as a trajectory, with a row for each.
+
+        It is None if the units are not known.
+        """
+        return None
+
     def scored(self, log_likelihood: float) -> str:
         """A log-likelihood beside its baselines, as a sentence."""
         totals = np.array([log_likelihood, *self.baselines()])

@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.special import xlogy
 
 from irl_cvx.evidence.likelihood import Fit, Implicit, LogLikelihood
@@ -12,6 +13,7 @@ from irl_cvx.mdp.arrays import Floats, Sparse
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.policies import Chain, normalise, state_totals
 from irl_cvx.mdp.soft_planning import soft_plan_from
+from irl_cvx.mdp.trajectories import Trajectories
 
 _SURELY_SEEN = 5.0  # an outcome expected so often goes unseen less than 1% of the time
 _WASTED_SHARE = 0.05
@@ -20,7 +22,10 @@ _WASTED_SHARE = 0.05
 class SoftChoices(LogLikelihood):
     """``sum N(s, a) log pi(a | s)`` for the soft-optimal pi. Its outcomes are the MDP's pairs."""
 
-    def __init__(self, features: Features, counts: Floats) -> None:
+    def __init__(
+        self, features: Features, counts: Floats, steps: Trajectories | None = None
+    ) -> None:
+        self._steps = steps
         self.mdp, self.features, self.counts = features.mdp, features, counts
         mdp, self.sizes = self.mdp, features.sizes
         seen = state_totals(mdp, counts) > 0
@@ -40,6 +45,13 @@ class SoftChoices(LogLikelihood):
             for shares in (np.ones(self.mdp.n_pairs), self.counts)
         )
         return uniform, counting
+
+    def by_unit(self) -> Sparse | None:
+        if (steps := self._steps) is None:
+            return None
+        pairs = self.mdp.pair_index(steps.states, steps.actions)
+        at = np.repeat(np.arange(len(steps)), steps.lengths)[pairs >= 0], pairs[pairs >= 0]
+        return sp.csr_array((np.ones(len(at[0])), at), (len(steps), self.mdp.n_pairs))
 
     def describe(self, outcome: int) -> str:
         return str(self.mdp.describe_pair(outcome))

@@ -55,7 +55,7 @@ class ExpertPart(Part):
 
     @cached_property
     def likelihood(self) -> SoftChoices:
-        return SoftChoices(self.features, self.expert.counts)
+        return SoftChoices(self.features, self.expert.counts, self.expert.trajectories)
 
     @cached_property
     def values(self) -> cp.Variable:
