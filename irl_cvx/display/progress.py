@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 _PATIENCE = 2.0
@@ -19,25 +19,34 @@ def progress_bar(
 
     With `wanted` None, the bar appears in a terminal or a notebook once the work has lasted.
     """
-    began, done = time.perf_counter(), 0
     is_watched = sys.stderr is not None and sys.stderr.isatty()
-    delay = 0.0 if wanted else _PATIENCE
     enabled = (is_watched or "ipykernel" in sys.modules) if wanted is None else wanted
-    bar: Any = None
+    if not enabled:
+        yield lambda status: None
+        return
+    bar, done = _new_bar(transient=not wanted), 0
+    task = bar.add_task(title, total=total, status="")
 
     def advance(status: str) -> None:
-        nonlocal bar, done
+        nonlocal done
         done += 1
-        if not enabled or time.perf_counter() - began < delay:
-            return
-        if bar is None:
-            bar = stack.enter_context(_new_bar(transient=not wanted))
-            bar.add_task(title, total=total, status="")
         count = f"{done:,}" if total is None else f"{done:,} of {total:,}"
-        bar.update(bar.task_ids[0], completed=done, status=f"{count} {status}")
+        bar.update(task, completed=done, status=f"{count} {status}")
 
-    with ExitStack() as stack:
+    # A timer shows it, so that it appears even during one long step.
+    timer = threading.Timer(_PATIENCE, bar.start)
+    if wanted:
+        bar.start()
+    else:
+        timer.start()
+    try:
         yield advance
+    finally:
+        timer.cancel()
+        if not wanted:
+            timer.join()
+        if bar.live.is_started:
+            bar.stop()
 
 
 def _new_bar(*, transient: bool) -> Any:

@@ -97,12 +97,16 @@ class LogLikelihood(ABC):
         The outcomes that had a chance to be seen, and all on which the likelihood depends.
     sizes : ndarray, shape (k,)
         Each feature's largest absolute value, the unit in which its weight is judged.
+    remedies, when_infinite : str
+        What to tell the user if there is no maximum, or if no weights give finite values.
     """
 
     counts: Floats
     is_watched: Mask
     is_relevant: Mask
     sizes: Floats
+    remedies = 'Use Likelihood(penalty="auto"), or bound the weights more tightly.'
+    when_infinite = "Add a feature that counts steps."
 
     @abstractmethod
     def at(self, weights: Floats, near: Any = None) -> Fit:

@@ -22,6 +22,12 @@ _WASTED_SHARE = 0.05
 class SoftChoices(LogLikelihood):
     """``sum N(s, a) log pi(a | s)`` for the soft-optimal pi. Its outcomes are the MDP's pairs."""
 
+    remedies = (
+        'Use Likelihood(penalty="auto"), bound the weights more tightly, or remove actions that '
+        "are never used with mask_unused_actions."
+    )
+    when_infinite = "Add a feature that counts steps, or use a discount below 1."
+
     def __init__(
         self, features: Features, counts: Floats, steps: Trajectories | None = None
     ) -> None:
@@ -33,7 +39,11 @@ class SoftChoices(LogLikelihood):
         self.is_relevant = (bellman.reachable(mdp, seen) if mdp.discount else seen)[mdp.pair_state]
 
     def at(self, weights: Floats, near: Any = None) -> "SoftFit":
-        return SoftFit(self, weights, None if near is None else near.plan.values)
+        return SoftFit(self, weights, None if near is None else near.predicted_values(weights))
+
+    @cached_property
+    def shaping(self) -> Sparse:
+        return bellman.shaping(self.mdp)
 
     @cached_property
     def levelled(self) -> bellman.Levelled:
@@ -102,16 +112,22 @@ class SoftFit(Fit):
     def chain(self) -> Chain:
         return Chain(self._choices.mdp, self.probabilities)
 
-    def _advantages(self, payoffs: Any) -> Floats:
-        """The derivative of ``log pi`` along a change of each pair's payoff, or along several."""
-        return bellman.advantages(self._choices.mdp, payoffs, self.chain.values(payoffs))
+    def predicted_values(self, weights: Floats) -> Floats:
+        """The soft values at other weights, to first order, from this fit's factorisation."""
+        payoffs = self._choices.features.per_pair @ (weights - self.weights)
+        return self.plan.values + self.chain.values(payoffs)
 
     @cached_property
     def scores(self) -> Floats:
-        return self._advantages(self._choices.features.per_pair)
+        payoffs = self._choices.features.per_pair
+        scores: Floats = self._choices.shaping @ self.chain.values(payoffs)
+        entries = payoffs.tocoo()  # added in place, since a dense copy would cost as much again
+        scores[entries.row, entries.col] += entries.data
+        return scores
 
     def response(self, step: Floats) -> Floats:
-        return self._advantages(self._choices.features.per_pair @ step)
+        payoffs = self._choices.features.per_pair @ step
+        return bellman.advantages(self._choices.mdp, payoffs, self.chain.values(payoffs))
 
     @cached_property
     def flow(self) -> Floats:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.linalg import bicgstab, splu
 
+from irl_cvx.clock import tick
 from irl_cvx.mdp.arrays import Floats, Sparse, largest
 
 _RESIDUAL = 4e-15
@@ -37,6 +38,7 @@ class BellmanSystem:
         return solution
 
     def _solve_block(self, block: Floats, transpose: bool) -> Floats:
+        tick()
         if self._iterative:
             matrix = self._matrix.T if transpose else self._matrix
             try:

@@ -11,6 +11,7 @@ from irl_cvx.evidence.likelihood import Fit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats
 
 _MOST_DENSE_FEATURES = 200
+_FEWEST_ROWS_FOR_GRAM = 2000
 _MOST_HALVINGS = 50
 _SAFE_MOVE = 0.01  # of a log-probability: the expansion is then exact to rounding
 
@@ -37,7 +38,7 @@ class Geometry:
 
 
 class Expansion:
-    """The log-likelihood to second order around some weights, made concave.
+    """The log-likelihood less its penalty, to second order around some weights, made concave.
 
     Its value and gradient there are exact, so weights that a round leaves in place are stationary
     for the true problem. Its curvature only decides how fast they are reached. `stride` is a
@@ -51,8 +52,11 @@ class Expansion:
         A bound on the likelihood's own curvature in each outcome's log-probability.
     """
 
-    def __init__(self, centre: Fit, geometry: Geometry, stride: float, damping: float) -> None:
+    def __init__(
+        self, centre: Fit, geometry: Geometry, penalty: float, stride: float, damping: float
+    ) -> None:
         self.centre, self._geometry = centre, geometry
+        self._ridge = np.sqrt(penalty) * geometry.sizes
         counts, is_watched = geometry.likelihood.counts, geometry.likelihood.is_watched
         # Floors keep a step finite where a choice has become very unlikely, or was never watched.
         self._floor = (
@@ -64,21 +68,29 @@ class Expansion:
         step = geometry.weights - centre.weights
         self.constraints: list[cp.Constraint] = []
         gain = self._in_weights(step) if geometry.is_dense else self._through_values(step, stride)
-        self.expression = centre.log_likelihood + gain
+        self.expression = self._value(centre) + gain
+
+    def _value(self, fit: Fit) -> float:
+        return fit.log_likelihood - float(np.sum((self._ridge * fit.weights) ** 2)) / 2
 
     def _in_weights(self, step: cp.Expression) -> cp.Expression:
         """The exact Hessian, with its eigenvalues kept from 0 relative to a concave bound."""
         centre, geometry, rows = self.centre, self._geometry, self._geometry.relevant
-        curvature, scores = self._curvature[rows], centre.scores[rows]
+        curvature = self._curvature[rows]
         anchors = np.linalg.qr(geometry.invisible * geometry.sizes[:, None])[0].T * geometry.sizes
         anchors *= np.sqrt(1e-5 * geometry.unit)
-        basis, bound = np.linalg.qr(np.vstack([np.sqrt(curvature)[:, None] * scores, anchors]))
-        shares = np.append((centre.flow + self._floor)[rows] / curvature, np.ones(len(anchors)))
+        extra, n = np.vstack([np.diag(self._ridge), anchors]), len(curvature)
+        stacked = np.empty((n + len(extra), len(self._ridge)))
+        scores = centre.scores if rows.all() else centre.scores[rows]
+        np.multiply(scores, np.sqrt(curvature)[:, None], out=stacked[:n])
+        stacked[n:] = extra
+        basis, bound = _orthogonalised(stacked)
+        shares = np.append((centre.flow + self._floor)[rows] / curvature, np.ones(len(extra)))
         eigenvalues, axes = np.linalg.eigh((basis.T * shares) @ basis)
         stretch = np.sqrt(np.clip(np.abs(eigenvalues), 0.05, 1.0))
         self._root = stretch[:, None] * (axes.T @ bound)
-        residuals = centre.surprise[rows] / np.sqrt(curvature)
-        target = residuals @ basis[: len(curvature)] @ axes / stretch
+        pull = centre.surprise[rows] / np.sqrt(curvature), -self._ridge * centre.weights
+        target = np.concatenate([*pull, np.zeros(len(anchors))]) @ basis @ axes / stretch
         miss = _squares(self._root @ step - target, float(np.linalg.norm(target)))
         return (target @ target - miss) / 2
 
@@ -93,9 +105,10 @@ class Expansion:
                 change == form.on_weights @ step + form.on_unknowns @ self._unknowns,
                 form.balance @ change == 0,
             ]
-        self._anchors = np.sqrt(1e-8 * geometry.unit) * geometry.sizes
+        self._anchors = np.hypot(np.sqrt(1e-8 * geometry.unit) * geometry.sizes, self._ridge)
         scaled = [cp.multiply(np.sqrt(self._curvature), change), cp.multiply(self._anchors, step)]
-        return centre.surprise @ change - _squares(cp.hstack(scaled), stride) / 2
+        slope = centre.surprise @ change - (self._ridge**2 * centre.weights) @ step
+        return slope - _squares(cp.hstack(scaled), stride) / 2
 
     def at(self, weights: Floats) -> dict[cp.Variable, Any]:
         """The values of this expansion's variables at some weights."""
@@ -116,21 +129,40 @@ class Expansion:
             return change, float(np.sum((self._root @ step) ** 2))
         return change, float(self._curvature @ change**2 + np.sum((self._anchors * step) ** 2))
 
-    def search(self, step: Floats, change: Floats, length: float) -> tuple[Fit, float]:
+    def search(
+        self, step: Floats, change: Floats, length: float, longest: float
+    ) -> tuple[Fit, float]:
         """The first of the step's halvings that surely improves the whole objective, and its share.
 
         The round's optimum gains at least `length` in the tangent plus all other terms, which
         are concave. So it is enough that the likelihood falls short of its tangent by less.
+        The first share tried is `longest`.
         """
         centre, move = self.centre, np.abs(change).max()
-        slope = centre.surprise @ change
-        for share in 0.5 ** np.arange(_MOST_HALVINGS):
+        slope = centre.surprise @ change - (self._ridge**2 * centre.weights) @ step
+        for share in longest * 0.5 ** np.arange(_MOST_HALVINGS):
             with suppress(InputError):  # at a discount of 1, the values there are infinite
                 trial = self._geometry.likelihood.at(centre.weights + share * step, centre)
-                shortfall = centre.log_likelihood + share * slope - trial.log_likelihood
+                shortfall = self._value(centre) + share * slope - self._value(trial)
                 if shortfall <= 0.8 * share * length or share * move <= _SAFE_MOVE:
                     return trial, share
         return centre, 0.0
+
+
+def _orthogonalised(matrix: Floats) -> tuple[Floats, Floats]:
+    """Q and R with ``Q @ R = matrix``, where Q's columns are orthonormal.
+
+    For a tall matrix the Gram matrix gives them ten times faster, if it is conditioned well enough.
+    """
+    if len(matrix) > _FEWEST_ROWS_FOR_GRAM:
+        gram = matrix.T @ matrix
+        norms = np.sqrt(gram.diagonal())
+        strengths, axes = np.linalg.eigh(gram / np.outer(norms, norms))
+        if strengths[0] > 1e-10 * strengths[-1]:
+            roots = np.sqrt(strengths)
+            return matrix @ (axes / roots / norms[:, None]), roots[:, None] * axes.T * norms
+    basis, triangle = np.linalg.qr(matrix)
+    return basis, triangle
 
 
 def _squares(entries: cp.Expression, length: float) -> cp.Expression:

@@ -7,7 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 from irl_cvx.errors import ConvergenceWarning, InfeasibleError, InputError, IRLError, SolverError
-from irl_cvx.evidence.likelihood import Fit
+from irl_cvx.evidence.likelihood import Fit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats, listing
 from irl_cvx.methods.expansion import Expansion, Geometry
 from irl_cvx.modeling.answer import Answer
@@ -34,12 +34,20 @@ class Newton(Method):
     penalty : float or "auto"
         With ``"auto"`` it is 0.01 if no maximum is found without it, and else 0.
     max_rounds : int
+    likelihood : LogLikelihood, optional
+        Another than the model's.
     """
 
     def __init__(
-        self, model: Vocabulary, *, penalty: float | Literal["auto"] = 0.0, max_rounds: int = 200
+        self,
+        model: Vocabulary,
+        *,
+        penalty: float | Literal["auto"] = 0.0,
+        max_rounds: int = 200,
+        likelihood: LogLikelihood | None = None,
     ) -> None:
-        self.model, self.likelihood, self.max_rounds = model, model.likelihood, max_rounds
+        self.model, self.likelihood = model, likelihood or model.likelihood
+        self.max_rounds = max_rounds
         self.is_auto = penalty == "auto"
         self.penalty = 0.0 if penalty == "auto" else float(penalty)
 
@@ -66,6 +74,7 @@ class Newton(Method):
 
     def _restart(self, centre: Fit, penalty: float) -> None:
         self.centre, self.penalty, self.rounds, self.quiet_rounds = centre, penalty, 0, 0
+        self.longest = 1.0
         self.stride: float = np.sqrt(self.likelihood.n_choices)
 
     def _origin(self) -> Fit | None:
@@ -82,8 +91,8 @@ class Newton(Method):
             answer = self.loop.solve(-size, [inside])
         except InfeasibleError as error:
             raise InputError(
-                "At a discount of 1 a noisy expert needs every loop to be costly, and no weights "
-                "make it so. Add a feature that counts steps, or use a discount below 1."
+                f"A noisy expert needs every loop to be costly, and no weights make it so. "
+                f"{self.likelihood.when_infinite}"
             ) from error
         with suppress(InputError):
             return self.likelihood.at(answer.weights)
@@ -93,12 +102,10 @@ class Newton(Method):
         weights = self.model.weights
         if self.origin is None:
             return -cp.sum_squares(weights)
-        self.expansion = Expansion(self.centre, self.geometry, self.stride, self.damping)
-        value = self.expansion.expression
-        if self.penalty:
-            scaled = cp.multiply(np.sqrt(self.penalty) * self.geometry.sizes, weights)
-            value = value - cp.sum_squares(scaled) / 2
-        return value, self.expansion.constraints
+        self.expansion = Expansion(
+            self.centre, self.geometry, self.penalty, self.stride, self.damping
+        )
+        return self.expansion.expression, self.expansion.constraints
 
     def refine(self, answer: Answer) -> bool:
         geometry, expansion, centre = self.geometry, self.expansion, self.centre
@@ -108,7 +115,7 @@ class Newton(Method):
         step = answer.weights - centre.weights
         change, length = expansion.measure(step)
         by_penalty = self.penalty * np.sum((geometry.sizes * step) ** 2)
-        length, gain = length + by_penalty, expansion.information @ change**2 + by_penalty
+        gain = expansion.information @ change**2 + by_penalty
         self.rounds, self.stride = self.rounds + 1, np.sqrt(length) / 3
         self.move = float(np.abs(change).max())
         self.outcome = self._judge(float(gain) / geometry.unit, length / geometry.unit)
@@ -124,9 +131,11 @@ class Newton(Method):
         return self.outcome is None
 
     def _advance(self, step: Floats, change: Floats, length: float) -> None:
-        self.centre, share = self.expansion.search(step, change, length)
+        self.centre, share = self.expansion.search(step, change, length, self.longest)
+        # Each trial costs a plan, and a step that had to be cut is usually followed by another.
+        self.longest = min(max(2 * share, 0.25), 1.0)
         if share < _NO_STEP and self.damping >= 1 and self.likelihood.finite_region():
-            raise _no_costly_loops()  # the rounds only press against infinite values
+            raise self._no_costly_loops()  # the rounds only press against infinite values
         if share < 0.1:
             self.damping = min(max(10 * self.damping, 1e-3), 1.0)
         elif share == 1:
@@ -163,7 +172,7 @@ class Newton(Method):
                 f"found under the other constraints is {self.best:.6g}."
             ) from error
         if is_infeasible and self.rounds and self.likelihood.finite_region():
-            raise _no_costly_loops() from error
+            raise self._no_costly_loops() from error
         # A nearly flat expansion has a very long step, which solvers lose track of.
         if is_infeasible or self.damping >= 100 or error.__cause__:
             return False
@@ -224,18 +233,15 @@ class Newton(Method):
     def _warning(self) -> Warning:
         if self.outcome == "flat":
             return ConvergenceWarning(
-                f"These weights are arbitrary, because {self.cause}. Use "
-                'Likelihood(penalty="auto"), bound the weights more tightly, or remove actions '
-                "that are never used with mask_unused_actions."
+                f"These weights are arbitrary, because {self.cause}. {self.likelihood.remedies}"
             )
         return ConvergenceWarning(
             f"{self} had not converged after {self.rounds} rounds. Raise max_rounds, add a "
             "penalty, and check that no other term can grow without limit."
         )
 
-
-def _no_costly_loops() -> SolverError:
-    return SolverError(
-        "No reward was found that meets the constraints and makes every loop costly, as a noisy "
-        "expert needs at a discount of 1. Loosen them, or use a discount below 1."
-    )
+    def _no_costly_loops(self) -> SolverError:
+        return SolverError(
+            "No reward was found that meets the constraints and makes every loop costly, as a "
+            f"noisy expert needs. Loosen them. {self.likelihood.when_infinite}"
+        )

@@ -1,4 +1,4 @@
-"""Soft Bellman rows as exponential cones, and what their answer is checked by."""
+"""The soft-optimal return, by exponential cones or Newton steps, checked by planning."""
 
 from contextlib import suppress
 
@@ -6,24 +6,27 @@ import cvxpy as cp
 import numpy as np
 
 from irl_cvx.errors import ConvergenceWarning, InputError, IRLError, SolverError, UnboundedError
-from irl_cvx.evidence.soft_choices import SoftFit
+from irl_cvx.evidence.soft_choices import SoftChoices, SoftFit
 from irl_cvx.mdp.arrays import Floats
 from irl_cvx.mdp.blocks import Blocks
-from irl_cvx.mdp.policies import state_totals
+from irl_cvx.mdp.policies import Chain, normalise, state_totals
+from irl_cvx.methods.newton import Newton
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
-from irl_cvx.modeling.terms import Piece
+from irl_cvx.modeling.terms import Piece, split
 from irl_cvx.modeling.vocabulary import Vocabulary
 
 _RULED_OUT = 1e-5
+_MOST_CONES = 2000
 
 
 class SoftReturn(Method):
     """``start @ v`` with ``log sum_a exp(Q(s, a) - v(s)) <= 0``: the best return plus entropy.
 
     It is convex, so subtract it. Its value is recomputed by soft planning, which also gives the
-    result's policy, and ``details["soft_values"]``.
+    result's policy, and ``details["soft_values"]``. Solvers often fail on many exponential cones,
+    so a large problem with no solver named takes Newton steps instead.
 
     Parameters
     ----------
@@ -42,8 +45,26 @@ class SoftReturn(Method):
         at_once = start @ model.features.per_terminal
         self.value = levelled.mean(start) @ self.v + at_once @ model.weights
         self.loop.objective_scale = max(1.0, levelled.horizon / 100)
+        self.newton: Newton | None = None
+        is_large = model.mdp.n_pairs > _MOST_CONES and not (self.loop.solver or self.loop.whole)
+        is_in_a_bound = len(self.loop.restrictions_without(self.term)) < len(self.loop.restrictions)
+        if is_large and model.mdp.discount < 1 and not is_in_a_bound:
+            self._take_newton_steps()
+
+    def _take_newton_steps(self) -> None:
+        """For any policy's visits u, ``start @ v`` is ``w @ mu_u - sum u log pi``."""
+        model, mdp, start = self.model, self.model.mdp, self.model.expert.start
+        visits = Chain(mdp, normalise(mdp, 1.0 * model.expert.possible)).occupancy(start)
+        self.linear = model.features.expectations(visits, start) @ model.weights
+        choices = SoftChoices(model.features, visits)
+        self.newton = Newton(model, likelihood=choices)
+        self.newton.loop, self.newton.term, self.newton.owner = self.loop, self.term, self.owner
+        self.newton.start()
 
     def build(self) -> Piece:
+        if self.newton:
+            log_likelihood, rows = split(self.newton.build())
+            return self.linear - log_likelihood, list(rows)
         blocks, rows = Blocks(self.model.mdp.pair_state), []
         for size in np.unique(blocks.sizes):  # one atom for all states with that many actions
             pairs = blocks.starts[blocks.sizes == size, None] + np.arange(size)
@@ -53,6 +74,12 @@ class SoftReturn(Method):
 
     def refine(self, answer: Answer) -> bool:
         """Drop the solver's drift along directions that change no choice, if nothing objects."""
+        if self.newton:
+            if self.newton.refine(answer):
+                return True
+            if self.newton.outcome != "converged" and self.loop.is_only(self.owner or self.term):
+                self._refuse_if_out_of_reach(None)
+            return False
         if self.choices.can_factor:
             fit = self._fit(answer.weights)
             invisible = self.choices.invisible(fit, self._visits(fit) > 0)
@@ -62,21 +89,20 @@ class SoftReturn(Method):
         return False
 
     def recover(self, error: IRLError) -> bool:
-        is_alone = self.owner is not None and self.loop.is_only(self.owner)
-        is_suspect = isinstance(error, UnboundedError) or (
-            isinstance(error, SolverError) and is_alone
+        if self.newton and self.newton.recover(error):
+            return True
+        has_failed_alone = isinstance(error, SolverError) and self.loop.is_only(
+            self.owner or self.term
         )
-        if is_suspect and self._is_out_of_reach():
-            raise UnboundedError(
-                f"{self} is unbounded: no policy reaches the observed feature expectations, as "
-                "happens when trajectories are few. Use Likelihood(), or subtract a penalty such "
-                "as `lambda model: cp.sum_squares(model.weights)`."
-            ) from error
+        if isinstance(error, UnboundedError) or has_failed_alone:
+            self._refuse_if_out_of_reach(error)
         return False
 
     def report(self, answer: Answer) -> Report:
         fit, expert = self._fit(answer.weights), self.model.expert
-        converged = not self._is_unattained(fit)
+        converged = (
+            self.newton.outcome == "converged" if self.newton else not self._is_unattained(fit)
+        )
         figures: dict[str, float] = {"converged": converged}
         headline = "Converged." if converged else "Not converged."
         if expert.has_actions:
@@ -96,6 +122,7 @@ class SoftReturn(Method):
             headline=[headline],
             notes=self.choices.caveats(fit),
             warnings=[] if converged else [warning],
+            is_local=not converged,
         )
 
     def _fit(self, weights: Floats) -> SoftFit:
@@ -111,14 +138,20 @@ class SoftReturn(Method):
         mdp = self.model.mdp
         return state_totals(mdp, fit.chain.occupancy(self.model.expert.start))[mdp.pair_state]
 
-    def _is_out_of_reach(self) -> bool:
-        """Whether the expert seems to beat every policy under some reward, which no policy can."""
+    def _refuse_if_out_of_reach(self, cause: IRLError | None) -> None:
+        """Raise if the expert seems to beat every policy under some reward, which no policy can."""
         model = self.model
         with suppress(SolverError):
             rows = [self.advantages <= 0, cp.abs(model.weights) <= 1 / model.features.sizes]
-            lead = self.loop.solve_plain(model.expert_return - self.value, rows).value
-            return lead > self.loop.tolerance
-        return False
+            if (
+                self.loop.solve_plain(model.expert_return - self.value, rows).value
+                > self.loop.tolerance
+            ):
+                raise UnboundedError(
+                    f"{self} is unbounded: no policy reaches the observed feature expectations, as "
+                    "happens when trajectories are few. Use Likelihood(), or subtract a penalty "
+                    "such as `lambda model: cp.sum_squares(model.weights)`."
+                ) from cause
 
     def _is_unattained(self, fit: SoftFit) -> bool:
         """Whether nothing holds the weights, and some direction moves only negligible choices."""

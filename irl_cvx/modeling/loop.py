@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,12 +13,13 @@ from typing import Any
 
 import cvxpy as cp
 
+from irl_cvx.clock import watching
 from irl_cvx.errors import InfeasibleError, SolverError, UnboundedError
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.dispatcher import Dispatcher
 from irl_cvx.modeling.program import Node, Program
 from irl_cvx.modeling.spelling import Formulations
-from irl_cvx.modeling.terms import Bare, Piece, Term, as_term, flattened, identity
+from irl_cvx.modeling.terms import Bare, Piece, Term, as_term, brief, flattened, identity
 from irl_cvx.modeling.unknowns import Unknowns
 
 _MOST_ROUNDS = 100_000
@@ -120,10 +123,17 @@ class Loop:
 
     def is_only(self, term: Term) -> bool:
         """Whether a term is the whole problem, up to a positive factor and an added constant."""
-        whole, own = self._parts(self.objective), self._parts(term)
-        if self.restrictions or {identity(p) for _, p in whole} != {identity(p) for _, p in own}:
+        whole, own = (self._shares(each) for each in (self.objective, term))
+        if self.restrictions or whole.keys() != own.keys():
             return False
-        return sum(weight for weight, _ in whole) * sum(weight for weight, _ in own) > 0
+        return all(math.isclose(whole[key], own[key]) for key in own)
+
+    def _shares(self, term: Term) -> dict[Hashable, float]:
+        """A term's parts, with weights whose sizes sum to 1."""
+        parts, shares = self._parts(term), defaultdict[Hashable, float](float)
+        for weight, part in parts:
+            shares[identity(part)] += weight / sum(abs(weight) for weight, _ in parts)
+        return shares
 
     def formulation(self, term: Term) -> Piece:
         """What `Term.formulate` gives, which is asked once for a solve and its side problems."""
@@ -198,7 +208,8 @@ class Loop:
     def run(self) -> Answer:
         """Go round until no term asks for more, and give the last answer."""
         try:
-            return self._rounds()
+            with watching(self.check_clock):
+                return self._rounds()
         except InfeasibleError as error:
             for term, _ in self._states.values():
                 if term.when_infeasible not in str(error):
@@ -218,6 +229,10 @@ class Loop:
                 raise
             self.history.append(
                 {"round": len(self.history) + 1, "objective": answer.value, "solver": answer.solver}
+            )
+            self._session.dispatcher.progress = (
+                f"It had reached {answer.value:.6g} in round {len(self.history):,} of "
+                f"{brief(self.objective)}."
             )
             again = self._ask("refine", answer)
             self.record(seconds=time.perf_counter() - began)

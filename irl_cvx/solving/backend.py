@@ -59,7 +59,7 @@ class Backend:
     finest : float
         The smallest value that those options accept.
     time_limit : str, optional
-        The option that takes seconds. Without one, the clock is read between calls.
+        The option that takes seconds. Without one, a call that overruns is left to finish unheeded.
     attempts : sequence of (float, mapping)
         Settings to try in turn: a factor on the tolerances, and other options.
     tune : callable, optional
@@ -72,6 +72,9 @@ class Backend:
         ``"cones"``, ``"sparse cones"`` and ``"integer"``.
     fails_fast : bool
         Whether, when ranked first, it gets all its attempts before another solver gets one.
+    holds_interpreter : bool
+        Whether it keeps Python's lock while it runs, so that neither a time limit nor Ctrl-C
+        reaches it. Under a time limit it is then tried last on a large program.
     was_interrupted : callable, optional
         Tells from the solver's raw output whether it caught Ctrl-C itself.
     install_hint : str
@@ -90,6 +93,7 @@ class Backend:
     nest: str | None = None
     ranks: Mapping[str, float] = field(default_factory=dict)
     fails_fast: bool = False
+    holds_interpreter: bool = False
     was_interrupted: Callable[[Any], bool] | None = None
     install_hint: str = ""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import threading
 import time
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import cvxpy as cp
@@ -19,9 +19,12 @@ from cvxpy.reductions.solvers.solving_chain import SolvingChain, resolve_and_bui
 from irl_cvx.errors import InputError
 from irl_cvx.solving.cones import ConeProgram, Vector
 from irl_cvx.solving.scaling import natural_units
+from irl_cvx.solving.waiting import watched
 
 # cvxpy keeps values on the variables, which threads may share. Hold this to set and read them.
 VALUES_LOCK = threading.RLock()
+
+_MOST_ENTRIES_UNWATCHED = 10_000  # such a program takes a solver well under a second
 
 
 class Rescale(Reduction):  # type: ignore[misc]
@@ -92,6 +95,7 @@ class CompiledProblem(cp.Problem):  # type: ignore[misc]
     raw: Any = None
     is_compiled = False
     compile_seconds = 0.0
+    deadline = np.inf  # by time.perf_counter
 
     def __init__(self, problem: cp.Problem, *, is_scaled: bool) -> None:
         super().__init__(problem.objective, problem.constraints)
@@ -124,6 +128,9 @@ class CompiledProblem(cp.Problem):  # type: ignore[misc]
         inverse[-1] = SolverInverseData(inverse[-1], chain.solver, solver_opts)
         self.compile_seconds = self._compilation_time = time.perf_counter() - began
         self.is_compiled = True
+        program = self.rescale.program
+        if program.A.nnz > _MOST_ENTRIES_UNWATCHED or program.is_integer.any():
+            chain.deadline = self.deadline
         return data, chain, inverse
 
     def unpack_results(self, solution: Any, chain: Any, inverse_data: Any) -> None:
@@ -137,12 +144,15 @@ class CompiledProblem(cp.Problem):  # type: ignore[misc]
 
 
 class _UnlockingChain(SolvingChain):  # type: ignore[misc]
-    """Lets other threads work while the solver runs."""
+    """Lets other threads work while the solver runs. With a `deadline`, it is watched too."""
+
+    deadline: float | None = None
 
     def solve_via_data(self, *arguments: Any, **keywords: Any) -> Any:
+        call = partial(super().solve_via_data, *arguments, **keywords)
         VALUES_LOCK.release()
         try:
-            return super().solve_via_data(*arguments, **keywords)
+            return call() if self.deadline is None else watched(call, self.deadline)
         finally:
             VALUES_LOCK.acquire()
 

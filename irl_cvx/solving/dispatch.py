@@ -21,6 +21,9 @@ from irl_cvx.solving.compiled import VALUES_LOCK, CompiledProblem, Rescale
 
 Checked = TypeVar("Checked")
 
+# A solver that cannot be stopped is done with so many unknowns in about a second.
+_MOST_UNKNOWNS_UNWATCHED = 20_000
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -74,6 +77,7 @@ class Runner:
     options: Mapping[str, Any] = field(default_factory=dict)
     attempts: list[Attempt] = field(default_factory=list)
     began: float = field(default_factory=time.perf_counter)
+    progress: str = "No round had finished."
 
     @property
     def solver(self) -> str | None:
@@ -92,7 +96,8 @@ class Runner:
         if self.time_limit is not None and self.elapsed >= self.time_limit:
             raise SolverError(
                 f"The time limit of {self.time_limit:g} s ran out before there was a checked "
-                f"answer from {self.solver or 'any solver'}. Raise time_limit, or try another one."
+                f"answer from {self.solver or 'any solver'}. {self.progress} Raise time_limit, or "
+                "try another solver."
             )
 
     def run(
@@ -109,6 +114,8 @@ class Runner:
         """
         deadline = min(self.time_limit or np.inf, self.elapsed + (seconds or np.inf))
         backends = [self.backend] if self.backend else choice.preference(problem, structure)
+        if deadline < np.inf and structure.n_unknowns > _MOST_UNKNOWNS_UNWATCHED:
+            backends.sort(key=lambda backend: backend.holds_interpreter)
         failures: dict[str, str] = {}
         for call, compiled in self._calls(problem, backends, structure, deadline):
             outcome: Checked | str = call.attempt(compiled, check)
@@ -193,6 +200,7 @@ class _Call:
         for variable in problem.variables():
             variable.save_value(None)  # cvxpy compiles with old values, and chokes on a NaN
         left = max(self.deadline - runner.elapsed, 1e-3) if self.deadline < np.inf else None
+        problem.deadline = runner.began + self.deadline
         try:
             options = backend.options(
                 self.setting, runner.tolerance, left, self.structure, runner.options

@@ -77,6 +77,7 @@ PIQP = Backend(
     gap_tolerances=("eps_duality_gap_abs", "eps_duality_gap_rel"),
     attempts=((1, {}), (1e-2, {"iterative_refinement_always_enabled": True})),
     ranks={"lp": 3, "qp": 2, "sparse": 1, "dense": 2},
+    holds_interpreter=True,
 )
 QOCO = Backend(
     "QOCO",

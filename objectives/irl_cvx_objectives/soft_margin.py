@@ -6,6 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from irl_cvx import InputError, Model, Term
+from irl_cvx.methods.bundles import Shortfall
 from irl_cvx.plugin import Answer, Indices, Piece, Report, State, require_number
 
 _MOST_LISTED = 5
@@ -49,12 +50,8 @@ class SoftMargin(Term):
         chosen, other = _contests(model)
         if not len(chosen):
             raise InputError(f"{self} needs a state where the expert had two distinct actions.")
-        seen, choice = np.unique(chosen, return_inverse=True)
-        shares = model.expert.counts[seen] / model.expert.counts.sum()
-        slack = cp.Variable(len(seen), name="slack")
-        leads = model.advantages[chosen] - model.advantages[other]
-        size = cp.norm1(cp.multiply(model.features.sizes, model.weights)) if self.l1 else 0
-        return -shares @ slack - self.l1 * size, [leads >= 1 - slack[choice], slack >= 0]
+        slack = Shortfall(model, chosen, other, model.expert.counts / model.expert.counts.sum())
+        return -slack - self.l1 * cp.norm1(cp.multiply(model.features.sizes, model.weights))
 
     def report(self, model: Model, state: State, answer: Answer) -> Report:
         mdp, counts = model.mdp, model.expert.counts

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 
 import irl_cvx as irl
-from irl_cvx.objectives import L2, MaxCausalEntropy
+from irl_cvx.methods import soft_bellman
+from irl_cvx.objectives import L2, Bounded, MaxCausalEntropy
 from tests.noisy import Problem, ring
 
 
@@ -54,3 +55,22 @@ def test_a_deterministic_expert_needs_a_penalty():
         model.solve(MaxCausalEntropy())
     result = model.solve(MaxCausalEntropy() - 1e-3 * L2())
     np.testing.assert_array_equal(result.policy.argmax(axis=1), actions)
+
+
+@pytest.mark.parametrize("features", ["states", "two"])
+def test_newton_steps_agree_with_the_cones(features, monkeypatch):
+    model = Problem(discount=0.9).watched(n=200, features=None if features == "two" else features)
+    by_cones = model.solve(MaxCausalEntropy(), [Bounded(0.8)])
+    monkeypatch.setattr(soft_bellman, "_MOST_CONES", 0)
+    by_steps = model.solve(MaxCausalEntropy(), [Bounded(0.8)])
+    assert len(by_steps.history) > len(by_cones.history)
+    assert by_steps.value == pytest.approx(by_cones.value, rel=1e-6)
+    np.testing.assert_allclose(by_steps.policy, by_cones.policy, atol=1e-3)
+
+
+def test_newton_steps_find_expectations_out_of_reach(monkeypatch):
+    monkeypatch.setattr(soft_bellman, "_MOST_CONES", 0)
+    problem = Problem()
+    far = irl.Expert.from_feature_expectations(problem.mdp, [20, 0])
+    with pytest.raises(irl.UnboundedError, match="no policy reaches"):
+        irl.Model(problem.mdp, far, problem.features).solve(MaxCausalEntropy())

@@ -1,0 +1,30 @@
+"""Waiting for a solver in a way that a time limit and Ctrl-C can end."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any
+
+_GRACE = 0.2  # seconds, in which a solver with a time limit of its own returns
+_NAP = 0.1  # on Windows, Ctrl-C is seen only between waits
+
+
+def watched(call: Callable[[], Any], deadline: float) -> Any:
+    """Run a call on another thread, and raise `TimeoutError` if it outlasts the deadline.
+
+    Python cannot stop compiled code. A call that is given up on runs to its end, unheeded.
+    """
+    outcome: Future[Any] = Future()
+
+    def work() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:  # the waiting thread raises it
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, name="solver", daemon=True).start()
+    while not wait([outcome], _NAP).done:
+        if time.perf_counter() > deadline + _GRACE:
+            raise TimeoutError("it ran past the time limit")
+    return outcome.result()
