@@ -63,7 +63,7 @@ class Shortfall(Method):
         )
 
     def _add_tangents(self, bundles: Indices, least: Indices, is_short: Mask) -> None:
-        """Each bundle's mean shortfall, as if its choices stayed short and kept their least lead."""
+        """Each bundle's mean shortfall, if its choices stay short and keep their least lead."""
         shares = self.prices * is_short / self.totals[self.bundle]
         mean = sp.csr_array((shares, (self.bundle, least)), (len(self.totals), len(self.leads)))[
             bundles

@@ -54,7 +54,7 @@ class SoftReturn(Method):
     def _take_newton_steps(self) -> None:
         """For any policy's visits u, ``start @ v`` is ``w @ mu_u - sum u log pi``."""
         model, mdp, start = self.model, self.model.mdp, self.model.expert.start
-        visits = Chain(mdp, normalise(mdp, 1.0 * model.expert.possible)).occupancy(start)
+        visits = Chain(mdp, normalise(mdp, model.expert.possible.astype(float))).occupancy(start)
         self.linear = model.features.expectations(visits, start) @ model.weights
         choices = SoftChoices(model.features, visits)
         self.newton = Newton(model, likelihood=choices)
