@@ -88,7 +88,9 @@ _LAZY = {
     "mdp.simulator": ("Simulator",),
     "mdp.soft_planning": ("soft_plan",),
     "pooling": ("pool",),
-    "tables": ("read_expert", "read_features", "read_mdp"),
+    "networks": ("Network",),
+    "policy_model": ("PolicyModel",),
+    "tables": ("read_expert", "read_features", "read_mdp", "read_preferences"),
 }
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from irl_cvx.cli import analyze, compare, demo, fit, listing
+from irl_cvx.cli import act, analyze, compare, demo, fit, listing, routes
 from irl_cvx.display.results import printable
 from irl_cvx.errors import InputError, IRLError, IRLWarning
 
@@ -26,6 +26,8 @@ for command in (
     demo.demo,
     fit.fit,
     analyze.analyze,
+    routes.routes,
+    act.act,
     compare.compare,
     listing.objectives,
     listing.solvers,

@@ -1,0 +1,5 @@
+"""``irl-cvx act``."""
+
+
+def act() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""``irl-cvx routes``."""
+
+
+def routes() -> None:
+    raise NotImplementedError
