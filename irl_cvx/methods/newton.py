@@ -10,6 +10,7 @@ from irl_cvx.errors import ConvergenceWarning, InfeasibleError, InputError, IRLE
 from irl_cvx.evidence.likelihood import Fit
 from irl_cvx.mdp.arrays import Floats, listing
 from irl_cvx.methods.expansion import Expansion, Geometry
+from irl_cvx.methods.surroundings import surroundings
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
@@ -181,7 +182,7 @@ class Newton(Method):
         return Report(
             value=fit.log_likelihood,
             policy=fit.policy,
-            details=fit.details,
+            details=fit.details | surroundings(self.loop.program, self.term, answer.weights),
             figures={
                 "log_likelihood": fit.log_likelihood,
                 "uniform_log_likelihood": uniform,

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import require_probabilities
+from irl_cvx.mdp.arrays import Floats, require_probabilities
 from irl_cvx.plot.inputs import axis_labels, denoised, reach, read_names, shaped
-from irl_cvx.plot.style import FAINT, canvas, legend
+from irl_cvx.plot.style import AS_TEXT, FAINT, INK, canvas, legend, short
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_COLOURS = 10
+_MOST_NAMED_STATES = 12
+_DOTS: dict[str, Any] = {"alpha": 0.55, "linewidths": 0}
 
 
 def choice_rates(
@@ -41,31 +43,88 @@ def choice_rates(
         The actions' labels.
     ax : Axes, optional
     """
-    states = axis_labels("state", None, observed, fitted, counts)
-    names = axis_labels("action", names, observed, fitted, axis=-1)
-    seen = denoised(shaped(observed, "observed", "S", "A", by=[states, names]))
-    fit = denoised(shaped(fitted, "fitted", *seen.shape, by=[states, names]))
-    visits = shaped(
-        np.ones(len(seen)) if counts is None else counts, "counts", len(seen), by=[states]
-    )
-    require_probabilities(visits, lambda state: f"The count of state {state}")
-    kept = seen.any(axis=1) & (visits > 0)
-    if not kept.any():
-        raise InputError("No state has an observed choice.")
-    seen, fit, visits = seen[kept], fit[kept], visits[kept]
-    n_actions = seen.shape[1]
-    labels = read_names(names, n_actions)
-    actions = [int(np.argmin(visits @ seen))] if n_actions == 2 else list(range(n_actions))
-    areas = np.full(len(seen), 20.0) if counts is None else 6 + 150 * visits / visits.max()
-
+    rates = _Rates(observed, fitted, counts, names)
+    seen, fit, actions = rates.seen[rates.kept], rates.fit[rates.kept], rates.actions
     ax = canvas(ax, (6.0, 4.4))
     entries: list[tuple[Any, str]] = []
-    for rank, action in enumerate(actions):
-        colour = f"C{rank if n_actions <= _MOST_COLOURS else 0}"
-        dots = ax.scatter(seen[:, action], fit[:, action], areas, colour, alpha=0.55, linewidths=0)
-        entries.append((dots, f"action {labels[action]}"))
+    for action, colour, label in rates.series():
+        dots = ax.scatter(seen[:, action], fit[:, action], rates.areas, colour, **_DOTS)
+        entries += [(dots, label)] if label else []
     diagonal = ax.axline((0, 0), (1, 1), color=FAINT, zorder=0)
     limits = reach(np.append(seen[:, actions], fit[:, actions])) * np.array([-0.04, 1.04])
     ax.set(xlim=limits, ylim=limits, aspect="equal", xlabel="observed rate", ylabel="fitted rate")
-    legend(ax, [*(entries if n_actions <= _MOST_COLOURS else []), (diagonal, "perfect fit")])
+    legend(ax, [*entries, (diagonal, "perfect fit")])
     return ax
+
+
+def rates_by_state(
+    observed: ArrayLike,
+    fitted: ArrayLike,
+    *,
+    counts: ArrayLike | None = None,
+    names: Iterable[Any] | None = None,
+    positions: ArrayLike | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Choice rates along the states, as in Rust's hazard figure: dots observed, and a line fitted.
+
+    Of two actions only the rarer is drawn. The line goes on through states that were never seen.
+
+    Parameters
+    ----------
+    observed, fitted, counts, names
+        As for `choice_rates`.
+    positions : array_like, shape (S,), optional
+        Each state's place on the horizontal axis, such as its mileage. By default, its order.
+    ax : Axes, optional
+    """
+    rates = _Rates(observed, fitted, counts, names)
+    size = len(rates.seen)
+    places: Floats = np.arange(size, dtype=float)
+    if positions is not None:
+        places = shaped(positions, "positions", size, by=[rates.states])
+    order = np.argsort(places, kind="stable")
+    order = order[rates.fit[order].any(axis=1)]  # a terminal state has no rates
+
+    ax = canvas(ax, (7.5, 4.2))
+    entries: list[tuple[Any, str]] = []
+    for action, colour, label in rates.series():
+        ax.scatter(places[rates.kept], rates.seen[rates.kept, action], rates.areas, colour, **_DOTS)
+        (line,) = ax.plot(places[order], rates.fit[order, action], color=colour)
+        entries += [(line, label)] if label else []
+    if positions is None and rates.states is not None:
+        named = range(0, size, -(-size // _MOST_NAMED_STATES))
+        texts = [short(str(rates.states[state])) for state in named]
+        ax.set_xticks(named, texts, rotation=90 * (max(map(len, texts)) > 5), **AS_TEXT)
+    top = reach(np.append(rates.seen[rates.kept][:, rates.actions], rates.fit[:, rates.actions]))
+    ax.set(ylim=(-0.04 * top, 1.04 * top), xlabel="state", ylabel="rate of choice")
+    keys = ax.scatter([], [], 40, INK, **_DOTS), ax.plot([], [], color=INK)[0]
+    legend(ax, [*entries, *zip(keys, ("observed", "fitted"), strict=True)])
+    return ax
+
+
+class _Rates:
+    """Checked rates, the states that were seen, and the actions that are worth drawing."""
+
+    def __init__(self, observed: Any, fitted: Any, counts: Any, names: Any) -> None:
+        self.states = states = axis_labels("state", None, observed, fitted, counts)
+        names = axis_labels("action", names, observed, fitted, axis=-1)
+        self.seen = seen = denoised(shaped(observed, "observed", "S", "A", by=[states, names]))
+        self.fit = denoised(shaped(fitted, "fitted", *seen.shape, by=[states, names]))
+        n_states, n_actions = seen.shape
+        given = np.ones(n_states) if counts is None else counts
+        visits = shaped(given, "counts", n_states, by=[states])
+        require_probabilities(visits, lambda state: f"The count of state {state}")
+        self.kept = seen.any(axis=1) & (visits > 0)
+        if not self.kept.any():
+            raise InputError("No state has an observed choice.")
+        self._labels = read_names(names, n_actions)
+        self.actions = [int(np.argmin(visits @ seen))] if n_actions == 2 else [*range(n_actions)]
+        visits = visits[self.kept]
+        self.areas = 20.0 * visits if counts is None else 6 + 150 * visits / visits.max()
+
+    def series(self) -> list[tuple[int, str, str]]:
+        """Each action with its colour and label. Too many share a colour, and have no label."""
+        if len(self.actions) > _MOST_COLOURS:
+            return [(action, "C0", "") for action in self.actions]
+        return [(a, f"C{i}", f"action {self._labels[a]}") for i, a in enumerate(self.actions)]

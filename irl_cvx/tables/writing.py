@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 
 
-def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+def write_table(frame: Any, path: str | os.PathLike[str]) -> None:
     """Write a .csv or .xlsx file, which is replaced whole or not at all.
 
     Text that a spreadsheet would run as a formula stays text. In a CSV file it gets a leading
@@ -26,13 +26,18 @@ def write_table(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
 
     Parameters
     ----------
-    frame : DataFrame
-        Its index is written only if it has a name.
+    frame : DataFrame, or anything with ``to_frame``
+        Such as a summary, a scenario or a result. An index is written only if it has a name.
     path : str or path
     """
     write = {".csv": _write_csv, ".xlsx": _write_workbook}.get(Path(path).suffix.lower())
     if write is None:
         raise InputError(f"Cannot write {path}: the name must end in .csv or .xlsx.")
+    frame = frame.to_frame() if hasattr(type(frame), "to_frame") else frame
+    if not hasattr(frame, "columns"):
+        raise InputError(
+            f"write_table takes a DataFrame or a table of results, not {type(frame).__name__}."
+        )
     if any(name is not None for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     with replacing(path) as draft:

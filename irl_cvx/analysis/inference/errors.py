@@ -1,108 +1,128 @@
-"""Standard errors of maximum-likelihood weights."""
+"""Standard errors of maximum-likelihood weights, alone and as a table."""
 
 import warnings
-from typing import Literal
 
 import numpy as np
+from scipy.special import ndtri
 
-from irl_cvx.analysis.inference.prediction import require_own
+from irl_cvx.analysis.inference.information import Information, Kind
+from irl_cvx.analysis.inference.table import Summary, tail
 from irl_cvx.errors import CollinearFeaturesWarning, InputError
-from irl_cvx.evidence.likelihood import Fit
 from irl_cvx.mdp.arrays import Floats, listing
 from irl_cvx.model import Model
 from irl_cvx.result import Result
 
-_MOST_FEATURES = 2000
-_MOST_SCORES = 200_000_000
-_FARTHEST_FROM_MAXIMUM = 0.05  # in standard errors
+_KINDS = {
+    "opg": "the outer product of the scores",
+    "hessian": "the Hessian",
+    "sandwich": "the sandwich formula",
+    "clustered": "the sandwich formula, clustered by trajectory",
+}
+_FEW_UNITS = 30
 
 
-def standard_errors(
-    model: Model, result: Result, kind: Literal["opg", "hessian"] = "opg"
-) -> Floats:
-    """The weights' standard errors: the root of the diagonal of the inverse information.
+def standard_errors(model: Model, result: Result, kind: Kind = "opg") -> Floats:
+    """``sqrt(diag(covariance))``: the weights' standard errors.
 
-    They take the transitions and the discount as known, and each choice as an independent draw
-    given its state.
+    They take the transitions and the discount as known. Under linear equalities they are those
+    of the weights that remain free, so a pinned weight has an error of 0.
 
     Parameters
     ----------
     model : Model
     result : Result
-        Of ``model.solve(Likelihood())``.
-    kind : {"opg", "hessian"}
-        The information is the summed outer product of the scores, as in Rust (1987), or minus
-        the Hessian of the log-likelihood.
+        Of ``model.solve(Likelihood())``, with any linear equalities and smooth penalties.
+    kind : {"opg", "hessian", "sandwich", "clustered"}
+        Let H be minus the Hessian of the log-likelihood, B the summed outer product of the
+        choices' scores, and P the Hessian of the penalty. The covariance is ``(B + P)^-1``, as in
+        Rust (1987), or ``(H + P)^-1``, or ``(H + P)^-1 B (H + P)^-1``. The clustered kind is that
+        sandwich with the scores summed over each of G trajectories, times ``G / (G - 1)``.
 
     Returns
     -------
     ndarray, shape (k,)
-        Infinite, with a `CollinearFeaturesWarning`, for weights that the choices do not fix.
+        Infinite, with a `CollinearFeaturesWarning`, for weights that nothing fixes.
 
     Raises
     ------
     InputError
-        If the expert is no sample, or the weights are not at an unconstrained maximum.
+        If the evidence is no sample, or an inequality or a penalty such as L1 holds the weights.
     """
-    if kind not in ("opg", "hessian"):
-        raise InputError(f"kind must be 'opg' or 'hessian', not {kind!r}.")
-    fit, likelihood = _fit(model, result), model.likelihood
-    invisible, sizes = likelihood.invisible(fit, likelihood.is_watched), likelihood.sizes
-    basis = np.linalg.qr(invisible * sizes[:, None], mode="complete")[0][:, invisible.shape[1] :]
-    scores = fit.scores / sizes @ basis
+    return _measured(model, result, kind)[2]
 
-    def spread(per_pair: Floats, right: Floats) -> Floats:
-        """``right' information^-1 right``, column by column."""
-        strengths, axes = np.linalg.eigh((scores.T * per_pair) @ scores)
-        if len(strengths) and strengths[0] <= 1e-14 * strengths[-1]:
-            raise InputError(
-                f"The {kind} information is not positive definite, so it gives no standard "
-                "errors. Use fewer features, the other kind, or analysis.bootstrap."
-            )
-        return np.asarray((1 / strengths) @ (axes.T @ right) ** 2)
 
-    if spread(fit.expected_counts, fit.surprise @ scores) > _FARTHEST_FROM_MAXIMUM**2:
-        raise InputError(
-            "Standard errors need the weights that maximise the likelihood, but a constraint, a "
-            "penalty or another objective holds these elsewhere. Use analysis.bootstrap."
-        )
-    errors = np.sqrt(spread(likelihood.counts if kind == "opg" else fit.flow, basis.T)) / sizes
-    loose = likelihood.involved(invisible)
+def summary(model: Model, result: Result, *, kind: Kind = "opg", level: float = 0.95) -> Summary:
+    """A table of maximum-likelihood weights with intervals ``w +- z * standard_error``.
+
+    Its caption says if the kinds of error disagree widely, as they do when the model is wrong.
+
+    Parameters
+    ----------
+    model, result, kind
+        As for `standard_errors`, whose errors and warnings it shares.
+    level : float
+        The intervals' coverage.
+    """
+    reach = ndtri(1 - tail(level))
+    information, root, errors = _measured(model, result, kind)
+    covariance, loose = root @ root.T, information.is_loose
+    covariance[loose] = covariance[:, loose] = np.nan
+    np.fill_diagonal(covariance, errors**2)
+    caption = (
+        f"{np.round(model.likelihood.n_choices):,.0f} choices, log-likelihood "
+        f"{result.certificate.figures['log_likelihood']:.3f}. Standard errors and "
+        f"{100 * level:g}% intervals from {_KINDS[kind]}."
+    )
+    return Summary(
+        features=tuple(result.feature_names),
+        weights=result.weights,
+        standard_errors=errors,
+        lower=result.weights - reach * errors,
+        upper=result.weights + reach * errors,
+        caption=" ".join([caption, *_remarks(information, result, kind)]),
+        covariance=covariance,
+        level=level,
+        _steps=(root, information.loose),
+    )
+
+
+def _measured(model: Model, result: Result, kind: Kind) -> tuple[Information, Floats, Floats]:
+    """The information, a root of the covariance, and the standard errors."""
+    if kind not in tuple(_KINDS):
+        raise InputError(f"kind must be one of {', '.join(map(repr, _KINDS))}, not {kind!r}.")
+    information = Information(model, result)
+    root, loose = information.root(kind), information.is_loose
     if loose.any():
         names = listing([repr(model.features.names[i]) for i in np.flatnonzero(loose)])
         message = (
             f"The choices do not fix the weights of {names}: some combination of these features "
-            f"changes no choice. Drop {invisible.shape[1]:,} of them."
+            f"changes no choice. Drop {information.loose.shape[1]:,} of them, or pin as many by "
+            "equalities."
         )
-        warnings.warn(CollinearFeaturesWarning(message), stacklevel=2)
-    return np.where(loose, np.inf, errors)
+        warnings.warn(CollinearFeaturesWarning(message), stacklevel=3)
+    return information, root, np.where(loose, np.inf, np.linalg.norm(root, axis=1))
 
 
-def _fit(model: Model, result: Result) -> Fit:
-    figures, n_features = result.certificate.figures, model.features.n_features
-    if "log_likelihood" not in figures:
-        raise InputError(
-            f"Standard errors need a fit by Likelihood(), not by {result.objective}. For any "
-            "objective, use analysis.bootstrap."
+def _remarks(information: Information, result: Result, kind: Kind) -> list[str]:
+    remarks = []
+    if n := information.n_equalities:
+        remarks.append(f"They take {n:,} linear {'equality' if n == 1 else 'equalities'} as true.")
+    if information.has_penalty:
+        remarks.append(
+            "They read the penalty as a prior."
+            if kind in ("opg", "hessian")
+            else "They measure how the penalised weights vary, and leave out the penalty's bias."
         )
-    if not all(part.evidence.is_sample for part in model.parts):
-        raise InputError(
-            "Standard errors need to know how many choices were seen, which a policy does not "
-            "say. Give trajectories or counts."
+    units = information.units if kind == "clustered" else None
+    if units is not None and units.shape[0] < _FEW_UNITS:
+        remarks.append(f"With only {units.shape[0]} trajectories they tend to be too small.")
+    if found := information.disagreement():
+        other, position, ratio = found
+        remarks.append(
+            f"The kinds of error disagree: for {result.feature_names[position]!r} the {other} "
+            f"error is {ratio:.2g} times the Hessian's. The model is probably wrong, unless the "
+            "choices that bear on this weight are few."
+            + f" Prefer kind={other!r}."
+            * (ratio > 1 and kind not in (other, "clustered"))
         )
-    if not figures.get("converged") or figures.get("penalty"):
-        why = "has a penalty" if figures.get("converged") else "did not converge"
-        raise InputError(
-            f"Standard errors need a maximum of the likelihood, but this fit {why}. Use fewer "
-            "features, or analysis.bootstrap with a penalty."
-        )
-    if n_features > _MOST_FEATURES or n_features * model.mdp.n_pairs > _MOST_SCORES:
-        raise InputError(
-            f"Standard errors take at most {_MOST_FEATURES:,} features, and {_MOST_SCORES:,} "
-            "features times pairs. Use analysis.bootstrap."
-        )
-    require_own(model, result)
-    fit = model.likelihood.at(result.weights)
-    if not np.isclose(fit.log_likelihood, figures["log_likelihood"], rtol=1e-9, atol=1e-6):
-        raise InputError("This result belongs to another model. Pass the one that was solved.")
-    return fit
+    return remarks

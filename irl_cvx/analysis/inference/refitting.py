@@ -12,7 +12,10 @@ from irl_cvx.analysis.inference.prediction import units_of
 from irl_cvx.analysis.inference.table import Summary, tail
 from irl_cvx.batches import portable, run_batch
 from irl_cvx.errors import ConvergenceWarning, InputError, IRLError, SolverError
+from irl_cvx.evidence import Expert
 from irl_cvx.mdp.arrays import Floats, Seed, require_count
+from irl_cvx.mdp.features import as_features
+from irl_cvx.methods.surroundings import MOST_FEATURES
 from irl_cvx.model import Model
 from irl_cvx.modeling.terms import Term, flattened
 from irl_cvx.run import Run
@@ -37,6 +40,7 @@ def bootstrap(
 
     It suits any objective, and choices that depend on each other within a trajectory. A refit
     that fails or does not converge is left out, with a `ConvergenceWarning` that counts them.
+    Each sample in the model is resampled on its own, and an expert given as a policy stays fixed.
 
     Parameters
     ----------
@@ -52,7 +56,9 @@ def bootstrap(
         As in joblib. It does not change the answer.
     """
     require_count("n", n, least=2)
-    outside, n_units = tail(level), units_of(model.expert, "The bootstrap")
+    evidence = [part.evidence for part in model.parts]
+    drawn = [each for each in evidence if getattr(each, "is_sample", False)] or evidence
+    outside, n_units = tail(level), sum(units_of(each, "The bootstrap") for each in drawn)
     goal, limits = _problem(model, objective, constraints)
     result = model.solve(goal, limits, solver=solver, progress=False)
     jobs = [(model, goal, limits, solver, each) for each in np.random.default_rng(seed).spawn(n)]
@@ -79,6 +85,8 @@ def bootstrap(
         upper=upper,
         caption=caption,
         samples=samples,
+        covariance=np.atleast_2d(np.cov(samples.T)) if len(lower) <= MOST_FEATURES else None,
+        level=level,
     )
 
 
@@ -109,17 +117,33 @@ def discount_profile(
     """
     import pandas as pd
 
-    mdps = [model.mdp.replace(discount=d) for d in discounts] if np.iterable(discounts) else []
-    if not mdps:
+    values = list(discounts) if np.iterable(discounts) else []
+    if not values:
         raise InputError("discounts must list at least one discount.")
     goal, limits = _problem(model, objective, constraints)
-    jobs = [(Model(mdp, model.expert, model.features), goal, limits, solver) for mdp in mdps]
+    models = [_discounted(model, discount) for discount in values]
+    jobs = [(each, goal, limits, solver) for each in models]
     fits = run_batch(_fitted, jobs, title="discounts", n_jobs=n_jobs, progress=progress)
     rows = [
-        [mdp.discount, value, doubt is None, *weights]
-        for mdp, (weights, value, doubt) in zip(mdps, fits, strict=True)
+        [each.mdp.discount, value, doubt is None, *weights]
+        for each, (weights, value, doubt) in zip(models, fits, strict=True)
     ]
     return pd.DataFrame(rows, columns=["discount", "value", "converged", *model.features.names])
+
+
+def _discounted(model: Model, discount: float) -> Model:
+    """The model with this discount in every part."""
+    if not all(isinstance(part.evidence, Expert) for part in model.parts):
+        raise InputError(f"A discount profile needs experts in MDPs, and {model} has other parts.")
+    own = {id(part.features.mdp): part.features.mdp for part in model.parts}
+    replaced = {key: mdp.replace(discount=discount) for key, mdp in own.items()}
+    mdps = [replaced[id(part.features.mdp)] for part in model.parts]
+    return Model.from_parts(
+        [
+            (type(part), part.evidence.on(mdp), as_features(mdp, part.features))
+            for part, mdp in zip(model.parts, mdps, strict=True)
+        ]
+    )
 
 
 def _problem(model: Model, objective: Any, constraints: Any) -> tuple[Term, list[Term]]:
@@ -140,11 +164,13 @@ def _fitted(
 def _resampled(
     model: Model, goal: Term, limits: list[Term], solver: str | None, random: np.random.Generator
 ) -> Floats | str:
-    n_units = model.expert.n_units
+    def drawn(evidence: Any) -> Any:
+        if not getattr(evidence, "is_sample", False):
+            return evidence
+        return evidence.take(random.integers(evidence.n_units, size=evidence.n_units))
+
     try:
-        other = Model(
-            model.mdp, model.expert.take(random.integers(n_units, size=n_units)), model.features
-        )
+        other = Model.from_parts([(type(p), drawn(p.evidence), p.features) for p in model.parts])
         weights, _, doubt = _fitted(other, goal, limits, solver)
     except IRLError as error:
         return str(error)

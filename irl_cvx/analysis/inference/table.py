@@ -1,28 +1,57 @@
-"""Weights with their uncertainty, as a table."""
+"""Weights with their uncertainty, and figures that follow from them, as tables."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
-from irl_cvx.analysis.inference.errors import standard_errors
 from irl_cvx.analysis.inference.tabular import Tabular
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Floats, require_number
+from irl_cvx.mdp.arrays import Floats, as_floats, require_number
+from irl_cvx.mdp.labels import Labels
 
 if TYPE_CHECKING:
-    from irl_cvx.model import Model
-    from irl_cvx.result import Result
+    from matplotlib.axes import Axes
 
-_KINDS = {"opg": "the outer product of the scores", "hessian": "the Hessian"}
+_STEP = 1e-3  # of a difference quotient, in standard errors
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Estimates(Tabular):
+    """Functions of the weights, with standard errors and intervals. Print it, or call `to_frame`.
+
+    Attributes
+    ----------
+    names : tuple
+    values, standard_errors, lower, upper : ndarray, shape (n,)
+    caption : str
+    """
+
+    names: tuple[Any, ...]
+    values: Floats
+    standard_errors: Floats
+    lower: Floats
+    upper: Floats
+    caption: str
+
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "figure": list(self.names),
+            "value": self.values,
+            "standard_error": self.standard_errors,
+            "lower": self.lower,
+            "upper": self.upper,
+        }
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Summary(Tabular):
-    """Weights with standard errors and intervals. Print it, or call `to_frame`.
+    """Weights with standard errors and intervals. Print it, or call `to_frame` or `plot`.
 
     Attributes
     ----------
@@ -32,6 +61,11 @@ class Summary(Tabular):
         How they were obtained.
     samples : ndarray, shape (n, k), or None
         The weights of each refit, if they come from a bootstrap.
+    covariance : ndarray, shape (k, k), or None
+        A weight that nothing fixes has an infinite variance, and covariances of NaN. It is None
+        for a bootstrap of more than 2,000 weights.
+    level : float
+        The intervals' coverage.
     """
 
     features: tuple[Any, ...]
@@ -41,6 +75,10 @@ class Summary(Tabular):
     upper: Floats
     caption: str
     samples: Floats | None = None
+    covariance: Floats | None = None
+    level: float = 0.95
+    # As columns: independent steps of one standard error, and the steps that nothing fixes.
+    _steps: tuple[Floats, Floats] | None = None
 
     def _columns(self) -> dict[str, Any]:
         return {
@@ -51,31 +89,87 @@ class Summary(Tabular):
             "upper": self.upper,
         }
 
+    def derive(
+        self, function: Callable[[Floats], ArrayLike], *, names: Iterable[Any] | None = None
+    ) -> Estimates:
+        """``f(w) +- z * sqrt(f' covariance f')``: intervals for smooth functions of the weights.
 
-def summary(
-    model: Model, result: Result, *, kind: Literal["opg", "hessian"] = "opg", level: float = 0.95
-) -> Summary:
-    """A table of maximum-likelihood weights with intervals ``w +- z * standard_error``.
+        This is the delta method. After a bootstrap, they are percentiles over the refits instead.
 
-    Parameters
-    ----------
-    model, result, kind
-        As for `standard_errors`, whose errors and warnings it shares.
-    level : float
-        The intervals' coverage.
-    """
-    reach = ndtri(1 - tail(level))
-    errors = standard_errors(model, result, kind)
-    return Summary(
-        features=tuple(result.feature_names),
-        weights=result.weights,
-        standard_errors=errors,
-        lower=result.weights - reach * errors,
-        upper=result.weights + reach * errors,
-        caption=f"{np.round(model.likelihood.n_choices):,.0f} choices, log-likelihood "
-        f"{result.certificate.figures['log_likelihood']:.3f}. Standard errors and "
-        f"{100 * level:g}% intervals from {_KINDS[kind]}.",
-    )
+        Parameters
+        ----------
+        function : callable
+            Takes weights of shape (k,), and gives a number or a vector.
+        names : sequence, optional
+            One for each of its entries.
+        """
+
+        def at(weights: Floats) -> Floats:
+            return as_floats(function(weights), "The function's value").ravel()
+
+        values, outside = at(self.weights), tail(self.level)
+        labels = tuple(Labels("figure", len(values), names))
+        if not np.isfinite(values).all():
+            raise InputError("The function is not finite at the fitted weights.")
+        if self.samples is not None:
+            draws = np.array([at(sample) for sample in self.samples])
+            errors, how = draws.std(axis=0, ddof=1), f"{len(draws):,} resamples"
+            lower, upper = np.quantile(draws, [outside, 1 - outside], axis=0)
+        else:
+            errors, how = self._delta_errors(at, values), "the delta method"
+            lower, upper = values + ndtri(outside) * errors, values - ndtri(outside) * errors
+        return Estimates(
+            names=labels,
+            values=values,
+            standard_errors=errors,
+            lower=lower,
+            upper=upper,
+            caption=f"Standard errors and {100 * self.level:g}% intervals from {how}.",
+        )
+
+    def ratio(self, numerator: Hashable, denominator: Hashable) -> Estimates:
+        """``w[numerator] / w[denominator]``, such as a price of time, with Fieller's interval.
+
+        That holds each r for which ``w[numerator] - r * w[denominator]`` may be 0, and is the
+        whole line if the denominator may be 0. After a bootstrap, it is of percentiles instead.
+        """
+        labels = Labels("feature", len(self.features), self.features)
+        pair = [labels.position(numerator), labels.position(denominator)]
+        top, bottom = self.weights[pair]
+        if not bottom:
+            raise InputError(f"The weight of {denominator!r} is 0, so there is no ratio.")
+        table = self.derive(
+            lambda w: w[pair[0]] / w[pair[1]], names=[f"{numerator} / {denominator}"]
+        )
+        if self.samples is not None or self.covariance is None:
+            return table
+        # The ends are the roots of a r^2 - 2 b r + c.
+        spread = ndtri(tail(self.level)) ** 2 * self.covariance[np.ix_(pair, pair)]
+        (c, b), (_, a) = np.outer([top, bottom], [top, bottom]) - spread
+        ends = np.array([-np.inf, np.inf])
+        if a > 0 and np.isfinite(spread).all():
+            ends = (b + np.array([-1, 1]) * np.sqrt(max(b * b - a * c, 0.0))) / a
+        caption = f"Standard error from the delta method; Fieller's {100 * self.level:g}% interval."
+        caption += f" The weight of {denominator!r} may be 0." * bool(a <= 0)
+        return replace(table, lower=ends[:1], upper=ends[1:], caption=caption)
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the weights as bars, with their intervals."""
+        from irl_cvx.plot import weight_bars
+
+        ends: dict[str, Any] = {"lower": self.lower, "upper": self.upper}
+        return weight_bars(self.weights, names=self.features, ax=ax, **ends)
+
+    def _delta_errors(self, at: Callable[[Floats], Floats], values: Floats) -> Floats:
+        if self._steps is None:
+            raise InputError("This summary has no covariance. Make it anew with analysis.summary.")
+        (root, loose), variances = self._steps, np.zeros(len(values))
+        for step in _STEP * root.T:
+            variances += ((at(self.weights + step) - at(self.weights - step)) / (2 * _STEP)) ** 2
+        rounding = 1e-7 * (np.abs(values) + np.sqrt(variances)) + 1e-12
+        for step in loose.T:
+            variances[~(np.abs(at(self.weights + step / 10) - values) <= rounding)] = np.inf
+        return np.sqrt(variances)
 
 
 def tail(level: float) -> float:

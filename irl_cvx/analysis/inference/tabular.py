@@ -10,6 +10,8 @@ from irl_cvx.display.results import printable
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_ROWS, _ROWS_WHEN_CUT = 60, 20
+
 
 class Tabular:
     """A column of labels, columns of numbers, and a caption."""
@@ -20,17 +22,18 @@ class Tabular:
         raise NotImplementedError
 
     def to_frame(self) -> pd.DataFrame:
-        """The table, at full precision."""
+        """The whole table, at full precision."""
         import pandas as pd
 
         return pd.DataFrame(self._columns())
 
     def _rows(self) -> list[list[str]]:
         columns = self._columns()
-        body = [
-            [printable(str(label)), *map(_number, numbers)]
-            for label, *numbers in zip(*columns.values(), strict=True)
-        ]
+        rows = list(zip(*columns.values(), strict=True))
+        shown = rows if len(rows) <= _MOST_ROWS else rows[:_ROWS_WHEN_CUT]
+        body = [[printable(str(label)), *map(_number, numbers)] for label, *numbers in shown]
+        if hidden := len(rows) - len(shown):
+            body.append([f"and {hidden:,} more", *["..."] * (len(columns) - 1)])
         return [[name.replace("_", " ") for name in columns], *body]
 
     def __repr__(self) -> str:
@@ -56,4 +59,6 @@ class Tabular:
 
 def _number(value: float) -> str:
     """Three decimals, and at least four digits."""
+    if isinstance(value, int):
+        return str(value)
     return f"{value:.3f}" if 1 <= abs(value) < 1e9 else f"{value:#.4g}"

@@ -65,7 +65,7 @@ def test_standard_errors_are_refused_where_they_mean_nothing():
     model, exact = problem.watched(), irl.Model(problem.mdp, problem.policy, problem.features)
     cases = {
         "holds these elsewhere": (model, model.solve(Likelihood(), [Bounded(0.5)])),
-        "has a penalty": (model, model.solve(Likelihood(penalty=1))),
+        "has a penalty": (model, model.solve(Likelihood(penalty=1, optimal=True))),
         "need a fit by Likelihood": (model, model.solve(SoftMargin())),
         "how many choices": (exact, exact.solve(Likelihood())),
         "another model": (problem.watched(seed=1), model.solve(Likelihood())),

@@ -1,0 +1,177 @@
+"""Likelihood-ratio tests, and the intervals that invert them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import cvxpy as cp
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import chdtrc, ndtri
+
+from irl_cvx.analysis.inference.information import Information, require_sample
+from irl_cvx.analysis.inference.table import tail
+from irl_cvx.analysis.inference.tabular import Tabular
+from irl_cvx.errors import ConvergenceWarning, InputError, SolverError
+from irl_cvx.methods.surroundings import equalities
+from irl_cvx.model import Model
+from irl_cvx.modeling.terms import brief, flattened
+from irl_cvx.result import Result
+from irl_cvx.run import Run
+
+_MOST_DOUBLINGS = 10
+_MOST_RETREATS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LikelihoodRatio(Tabular):
+    """A test of linear equalities. A small `p_value` speaks against them.
+
+    Attributes
+    ----------
+    statistic : float
+        ``2 * (unrestricted - restricted)``.
+    df : int
+        How many of the dimensions that the choices fix the equalities remove.
+    p_value : float
+    unrestricted, restricted : float
+        The greatest log-likelihoods without the equalities, and with them.
+    """
+
+    statistic: float
+    df: int
+    p_value: float
+    unrestricted: float
+    restricted: float
+
+    @property
+    def caption(self) -> str:  # type: ignore[override]
+        return (
+            f"Log-likelihood {self.unrestricted:.3f} without the equalities, and "
+            f"{self.restricted:.3f} with them."
+        )
+
+    def _columns(self) -> dict[str, Any]:
+        figures = {"statistic": [self.statistic], "df": [self.df], "p_value": [self.p_value]}
+        return {"test": ["likelihood ratio"], **figures}
+
+
+def likelihood_ratio(
+    model: Model, constraints: Any, *, given: Any = (), solver: str | None = None
+) -> LikelihoodRatio:
+    """``2 (max L - max L under the constraints)``, against the chi-squared distribution.
+
+    It takes the model to be right, with each choice an independent draw given its state.
+
+    Parameters
+    ----------
+    model : Model
+    constraints : sequence
+        The linear equalities to test, such as ``[model.weight("time") == 0]``.
+    given : sequence
+        Linear equalities that hold in both fits.
+    solver : str, optional
+    """
+    given, tested = _equalities(model, given), _equalities(model, constraints)
+    free, held = _maximum(model, given, solver), _maximum(model, given + tested, solver)
+    df = Information(model, free).basis.shape[1] - Information(model, held).basis.shape[1]
+    if df < 1:
+        raise InputError(
+            "These equalities rule out no behaviour, so there is nothing to test: they repeat "
+            "those given, or only pick among weights that make the same choices."
+        )
+    statistic = _statistic(free, held)
+    return LikelihoodRatio(
+        statistic=statistic,
+        df=df,
+        p_value=float(chdtrc(df, statistic)),
+        unrestricted=free.value,
+        restricted=held.value,
+    )
+
+
+def profile_interval(
+    model: Model, name: Hashable, level: float = 0.95, *, given: Any = (), solver: str | None = None
+) -> tuple[float, float]:
+    """The values of one weight that a likelihood-ratio test does not reject, as (low, high).
+
+    At each end the statistic is the chi-squared quantile, 3.84 at 95%. An end is infinite if the
+    choices do not fix the weight, or if the statistic stays below that for 2,000 standard errors.
+
+    Parameters
+    ----------
+    model : Model
+    name : hashable
+        The weight's feature.
+    level : float
+        The interval's coverage.
+    given, solver
+        As for `likelihood_ratio`.
+    """
+    reach, position = -ndtri(tail(level)), model.features.names.position(name)
+    given = _equalities(model, given)
+    best = _maximum(model, given, solver)
+    information, centre = Information(model, best), float(best.weights[position])
+    if information.is_loose[position]:
+        return -np.inf, np.inf
+    error = float(np.linalg.norm(information.root("hessian")[position]))
+    if not error:
+        return centre, centre
+
+    @cache
+    def excess(distance: float) -> float:
+        """The statistic's root, nearly linear in the distance, less its value at an end."""
+        if not distance:
+            return float(-reach)
+        pinned = model.weights[position] == centre + distance * error
+        return float(np.sqrt(_statistic(best, _maximum(model, [*given, pinned], solver))) - reach)
+
+    first = max(1.1 * reach, 2.0)
+    return centre + error * _crossing(excess, -first), centre + error * _crossing(excess, first)
+
+
+def _crossing(excess: Callable[[float], float], outer: float) -> float:
+    """Where a function that is negative at 0 reaches 0, on the side of a first guess."""
+    inner, doublings, retreats = 0.0, 0, 0
+    while doublings <= _MOST_DOUBLINGS:
+        try:
+            if excess(outer) >= 0:
+                return float(brentq(excess, inner, outer, xtol=1e-6))
+            inner, outer, doublings = outer, 2 * outer, doublings + 1
+        except SolverError:  # at a discount of 1, weights that far out may have no finite values
+            outer, retreats = (inner + outer) / 2, retreats + 1
+            if retreats > _MOST_RETREATS:
+                raise
+    return float(np.copysign(np.inf, outer))
+
+
+def _equalities(model: Model, constraints: Any) -> list[Any]:
+    require_sample(model, "Likelihood ratios")
+    listed = list(flattened(constraints))
+    others = equalities(Run(model, cp.sum(model.weights), listed, whole=True, dry=True).build())[1]
+    if others:
+        raise InputError(
+            f"A likelihood ratio takes only linear equalities on the weights, such as "
+            f"model.weight(name) == 0, and {brief(others[0])} is none."
+        )
+    return listed
+
+
+def _maximum(model: Model, constraints: list[Any], solver: str | None) -> Result:
+    run, due = Run(model, "likelihood", constraints, solver=solver), list[Warning]()
+    result = run.result(run.run(), due=due)
+    for doubt in due:
+        if isinstance(doubt, ConvergenceWarning):
+            raise SolverError(f"A likelihood ratio needs a maximum, and none was found. {doubt}")
+    return result
+
+
+def _statistic(free: Result, held: Result) -> float:
+    statistic = 2 * (free.value - held.value)
+    if statistic < -1e-6 * max(1.0, abs(free.value)):
+        raise InputError(
+            f"The log-likelihood is {held.value:.6g} under more equalities and {free.value:.6g} "
+            "under fewer, so it has several local maxima, and their ratio tests nothing."
+        )
+    return max(statistic, 0.0)
