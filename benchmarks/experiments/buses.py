@@ -1,14 +1,15 @@
-"""Rust's (1987) bus engines beside his Table IX, and how often 95% intervals cover the truth."""
+"""Rust's (1987) bus engines beside his Table IX, with tests, intervals and his hazard figure."""
 
 import argparse
 import os
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 import irl_cvx as irl
-from irl_cvx import analysis
+from irl_cvx import analysis, plot
 from irl_cvx.objectives import Likelihood
 
 BINS = 90
@@ -38,13 +39,12 @@ def bus_model(panel, groups, discount):
     """Keep or replace each month, with mileage moving as often as it did in the sample."""
     months, shares = sample(panel, groups)
     mdp = bus_mdp(shares, discount)
-    counts = np.zeros((BINS, 2))
-    np.add.at(counts, (months.state, months.decision), 1)
+    runs = [bus[["state", "decision"]].to_numpy() for _, bus in months.groupby(["group", "bus"])]
     features = {
         "replacement_cost": np.outer(np.ones(BINS), [0, -1]),
         "mileage_cost": np.outer(0.001 * np.arange(BINS), [-1, 0]),
     }
-    return irl.Model(mdp, irl.Expert.from_counts(mdp, counts), features)
+    return irl.Model(mdp, irl.Expert.from_trajectories(mdp, runs), features)
 
 
 def joint_errors(model, weights, months, shares):
@@ -78,6 +78,38 @@ def estimates(panel, solvers):
             )
 
 
+def intervals(model):
+    """Each kind of 95% interval, and the likelihood-ratio statistic at its ends."""
+    result = model.solve(Likelihood())
+
+    def row(name, kind, error, ends):
+        tests = (analysis.likelihood_ratio(model, [model.weight(name) == end]) for end in ends)
+        figures = [name, kind, error, *ends, *(test.statistic for test in tests)]
+        columns = ["feature", "kind", "error", "lower", "upper", "at_lower", "at_upper"]
+        return pd.DataFrame([figures], columns=columns)
+
+    for i, name in enumerate(result.feature_names):
+        for kind in ("opg", "hessian", "sandwich", "clustered"):
+            table = analysis.summary(model, result, kind=kind)
+            yield row(name, kind, table.standard_errors[i], (table.lower[i], table.upper[i]))
+        yield row(name, "profile", np.nan, analysis.profile_interval(model, name))
+
+
+def no_mileage_cost(model):
+    test = analysis.likelihood_ratio(model, [model.weight("mileage_cost") == 0])
+    yield test.to_frame().assign(unrestricted=test.unrestricted, restricted=test.restricted)
+
+
+def hazard_figure(model):
+    result = model.solve(Likelihood())
+    visits = result.expert_counts.sum(axis=1)
+    observed = result.expert_counts / visits.clip(1)[:, None]
+    miles, names = 5 * np.arange(BINS), result.action_labels
+    ax = plot.rates_by_state(observed, result.policy, counts=visits, names=names, positions=miles)
+    ax.set(xlabel="thousands of miles since the last replacement")
+    return ax.figure
+
+
 def coverage(model, n_buses, n_fleets):
     """Refit simulated fleets that follow the fitted model for 120 months from new."""
     truth = model.solve(Likelihood())
@@ -98,21 +130,27 @@ def main():
     folder = os.environ.get("IRL_CVX_DATA")
     parser.add_argument("--data", type=Path, default=folder, required=folder is None)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--output", type=Path, help="a folder for the tables")
+    parser.add_argument("--output", type=Path, help="a folder for the tables and the figure")
     options = parser.parse_args()
     panel = pd.read_csv(options.data / "buses" / "panel.csv")
     solvers = [name for name in ("CLARABEL", "ECOS", "SCS") if name in irl.available_solvers()]
     model = bus_model(panel, (4,), 0.9999)
     tables = {
         "buses-estimates": estimates(panel, solvers[:1] if options.quick else solvers),
+        "buses-intervals": intervals(model),
+        "buses-test": no_mileage_cost(model),
         "buses-coverage": (coverage(model, n, 3 if options.quick else 100) for n in (100, 1600)),
     }
     for name, parts in tables.items():
         table = pd.concat(parts)
-        print(table.round(4).to_string(index=False), end="\n\n", flush=True)
+        print(table.to_string(index=False, float_format="{:.6g}".format), end="\n\n", flush=True)
         if options.output:
             options.output.mkdir(parents=True, exist_ok=True)
             table.to_csv(options.output / f"{name}.csv", index=False)
+    if options.output:
+        figure = hazard_figure(model)
+        figure.savefig(options.output / "buses-hazard.png", dpi=90)
+        plt.close(figure)
 
 
 if __name__ == "__main__":

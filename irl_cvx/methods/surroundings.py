@@ -9,12 +9,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 import scipy.sparse as sp
+from cvxpy.atoms.affine.affine_atom import AffAtom
 
 from irl_cvx.mdp.arrays import Floats, Sparse
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.terms import Term, identity
 
 MOST_FEATURES = 2000
+_AT_KINK = 1e-5  # a norm below this is 0 to a solver's accuracy
 
 # cvxpy's releases name these classes differently.
 _SQUARES, _POWER, _NORM = (type(f(cp.Variable(2))) for f in (cp.sum_squares, cp.square, cp.norm2))
@@ -37,8 +39,10 @@ def surroundings(program: Program, likelihood: Term, weights: Floats) -> dict[st
     for factor, node in leaves:
         if own <= 0 or identity(node.term) == key or not node.term.is_one_program:
             continue
-        penalty = _restated(-factor / own * node.expression, unknown, point)
-        if penalty is not None and (hessian := _hessian(penalty, point)) is not None:
+        if not (_is_in(node.expression, unknown) and all(map(_is_known, _curved(node.expression)))):
+            continue
+        penalty = _with(-factor / own * node.expression, {id(unknown): point})
+        if (hessian := _hessian(penalty, point)) is not None:
             gradient = _jacobian(penalty, point).toarray()[0]
             found["penalty_gradient"] = found.get("penalty_gradient", 0) + gradient
             found["penalty_hessian"] = found.get("penalty_hessian", 0) + hessian.toarray()
@@ -53,50 +57,62 @@ def equalities(program: Program) -> tuple[Floats, list[Term]]:
     for owner, constraint in program.owned_constraints:
         # A term that commits, such as a search for signs, chose its equalities from the data.
         is_equality = isinstance(constraint, cp.constraints.Equality | cp.Zero)
-        side = _restated(constraint.expr, unknown, point) if is_equality else None
-        if side is None or owner.commits:
-            others.append(owner)
+        if is_equality and not owner.commits and _is_in(constraint.expr, unknown):
+            rows.append(_jacobian(_with(constraint.expr, {id(unknown): point}), point).toarray())
         else:
-            rows.append(_jacobian(side, point).toarray())
+            others.append(owner)
     return np.vstack(rows), others
 
 
-def _restated(expression: Any, weights: cp.Variable, point: cp.Variable) -> Any:
-    """A copy in `point`, whose value no solve shares; None unless it is in the weights alone."""
-    if [variable.id for variable in expression.variables()] != [weights.id]:
-        return None
-    return expression.tree_copy({id(weights): point})
+def _is_in(expression: Any, weights: cp.Variable) -> bool:
+    """Whether the weights are the expression's only variable."""
+    return [variable.id for variable in expression.variables()] == [weights.id]
+
+
+def _with(expression: Any, stand_ins: dict[int, cp.Variable]) -> Any:
+    """A copy with variables in place of some parts, by id. No solve shares their values."""
+    if id(expression) in stand_ins or expression.is_constant():
+        return stand_ins.get(id(expression), expression)
+    return expression.copy([_with(argument, stand_ins) for argument in expression.args])
+
+
+def _is_known(atom: Any) -> bool:
+    """Whether `_hessian` has a rule for this atom."""
+    is_square = isinstance(atom, _POWER) and atom.is_quadratic()
+    is_length = isinstance(atom, _NORM) and atom.p == 2
+    is_whole = atom.size == 1 and (is_length or isinstance(atom, _SQUARES | cp.atoms.QuadForm))
+    if not (is_square or is_whole):
+        return False
+    inside, *settings = atom.args
+    return bool(inside.is_affine()) and all(setting.is_constant() for setting in settings)
 
 
 def _jacobian(expression: Any, variable: cp.Variable) -> Sparse:
     """A row per entry of the expression, and a column per entry of the variable."""
-    slopes = expression.grad[variable]
+    slopes = expression.grad.get(variable)
+    if slopes is None:  # cvxpy takes a product with 0 for a constant
+        return sp.csr_array((expression.size, variable.size))
     return sp.csr_array(slopes.T if sp.issparse(slopes) else np.atleast_2d(slopes).T)
 
 
 def _hessian(penalty: Any, point: cp.Variable) -> Sparse | None:
-    """The chain rule, for a sum of smooth atoms of affine arguments; None for anything else."""
+    """The chain rule, for a sum of known atoms; None at the kink of a norm."""
     atoms = {id(atom): atom for atom in _curved(penalty)}
     stand_ins = {key: cp.Variable(a.shape, value=np.zeros(a.shape)) for key, a in atoms.items()}
-    outer, total = penalty.tree_copy(stand_ins), sp.csr_array((point.size, point.size))
+    outer, total = _with(penalty, stand_ins), sp.csr_array((point.size, point.size))
     for key, atom in atoms.items():
         inside, *settings = atom.args
-        if not inside.is_affine() or not all(setting.is_constant() for setting in settings):
-            return None
         x = np.ravel(inside.value, order="F")
-        is_whole = atom.size == 1
-        is_square = isinstance(atom, _POWER) and atom.is_quadratic()
-        is_length = isinstance(atom, _NORM) and atom.p == 2 and np.linalg.norm(x) > 1e-6
         factors, rows = _jacobian(outer, stand_ins[key]).toarray()[0], _jacobian(inside, point)
-        if is_square:
+        if isinstance(atom, _POWER):
             total += 2 * rows.T @ sp.diags_array(factors) @ rows
-        elif is_whole and isinstance(atom, _SQUARES):
-            total += 2 * factors[0] / settings[0].value * rows.T @ rows
+        elif isinstance(atom, _SQUARES):
+            total += 2 * factors[0] / settings[0].value.item() * rows.T @ rows
         elif isinstance(atom, cp.atoms.QuadForm):
             total += 2 * factors[0] * rows.T @ sp.csr_array(settings[0].value) @ rows
-        elif is_whole and is_length:
-            along = sp.csr_array([x @ rows / np.linalg.norm(x)])
-            total += factors[0] / np.linalg.norm(x) * (rows.T @ rows - along.T @ along)
+        elif (length := np.linalg.norm(x)) > _AT_KINK:
+            along = sp.csr_array([x @ rows / length])
+            total += factors[0] / length * (rows.T @ rows - along.T @ along)
         else:
             return None
     return total
@@ -106,7 +122,7 @@ def _curved(expression: Any) -> Iterator[Any]:
     """The outermost atoms that are not affine."""
     if expression.is_affine():
         return
-    if not expression.is_atom_affine():
+    if not isinstance(expression, AffAtom):
         yield expression
         return
     for argument in expression.args:

@@ -20,8 +20,8 @@ from irl_cvx.modeling.terms import brief, flattened
 from irl_cvx.result import Result
 from irl_cvx.run import Run
 
-_MOST_DOUBLINGS = 10
-_MOST_RETREATS = 10
+_FARTHEST = 2000  # in standard errors
+_MOST_RETREATS = 20
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -133,16 +133,23 @@ def profile_interval(
 
 def _crossing(excess: Callable[[float], float], outer: float) -> float:
     """Where a function that is negative at 0 reaches 0, on the side of a first guess."""
-    inner, doublings, retreats = 0.0, 0, 0
-    while doublings <= _MOST_DOUBLINGS:
+    inner, wall, retreats = 0.0, np.inf, 0
+    while abs(inner) < _FARTHEST:
         try:
             if excess(outer) >= 0:
-                return float(brentq(excess, inner, outer, xtol=1e-6))
-            inner, outer, doublings = outer, 2 * outer, doublings + 1
+                return float(brentq(excess, inner, outer, xtol=1e-5))
+            # Aim a little past where a straight line from 0 would cross.
+            growth = 1.05 / max(1 - excess(outer) / excess(0.0), 0.25)
+            inner, outer = outer, outer * min(growth, (1 + wall / abs(outer)) / 2)
         except SolverError:  # at a discount of 1, weights that far out may have no finite values
-            outer, retreats = (inner + outer) / 2, retreats + 1
+            outer, wall = (inner + outer) / 2, abs(outer)
+        if np.isfinite(wall):
+            retreats += 1
             if retreats > _MOST_RETREATS:
-                raise
+                raise SolverError(
+                    f"No fit was found with the weight {wall:.3g} standard errors from its best, "
+                    "and the interval had not ended before that."
+                )
     return float(np.copysign(np.inf, outer))
 
 
