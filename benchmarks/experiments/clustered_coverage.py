@@ -48,8 +48,8 @@ def study(seed, policies, truth):
     runs = [
         MACHINE.simulate(p, n, N_STEPS, seed=random) for p, n in zip(policies, sizes, strict=True)
     ]
-    experts = [irl.Expert.from_trajectories(MACHINE, each) for each in runs]
-    model = irl.Model(MACHINE, experts, FEATURES)
+    expert = irl.Expert.from_trajectories(MACHINE, list(itertools.chain(*runs)))
+    model = irl.Model(MACHINE, expert, FEATURES)
     result = model.solve(Likelihood())
     tables = {kind: analysis.summary(model, result, kind=kind) for kind in KINDS}
     covers = {kind: (t.lower <= truth) & (truth <= t.upper) for kind, t in tables.items()}
@@ -60,7 +60,7 @@ def study(seed, policies, truth):
 def main():
     options, tables = read_options(__doc__), {}
     for name, spread in (("alike", 0.0), ("different", 0.5)):
-        policies, seeds = owners(spread), range(4 if options.quick else 200)
+        policies, seeds = owners(spread), range(4 if options.quick else 100)
         rows = run_each(
             study, seeds, options, policies=policies, truth=population_weights(policies)
         )

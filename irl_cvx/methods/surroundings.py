@@ -42,10 +42,11 @@ def surroundings(program: Program, likelihood: Term, weights: Floats) -> dict[st
         if not (_is_in(node.expression, unknown) and all(map(_is_known, _curved(node.expression)))):
             continue
         penalty = _with(-factor / own * node.expression, {id(unknown): point})
-        if (hessian := _hessian(penalty, point)) is not None:
-            gradient = _jacobian(penalty, point).toarray()[0]
-            found["penalty_gradient"] = found.get("penalty_gradient", 0) + gradient
-            found["penalty_hessian"] = found.get("penalty_hessian", 0) + hessian.toarray()
+        if (derivatives := _derivatives(penalty, point)) is not None:
+            for name, own_part in zip(
+                ("penalty_gradient", "penalty_hessian"), derivatives, strict=True
+            ):
+                found[name] = found.get(name, 0) + own_part
     return found
 
 
@@ -77,7 +78,7 @@ def _with(expression: Any, stand_ins: dict[int, cp.Variable]) -> Any:
 
 
 def _is_known(atom: Any) -> bool:
-    """Whether `_hessian` has a rule for this atom."""
+    """Whether `_derivatives` has a rule for this atom."""
     is_square = isinstance(atom, _POWER) and atom.is_quadratic()
     is_length = isinstance(atom, _NORM) and atom.p == 2
     is_whole = atom.size == 1 and (is_length or isinstance(atom, _SQUARES | cp.atoms.QuadForm))
@@ -90,32 +91,36 @@ def _is_known(atom: Any) -> bool:
 def _jacobian(expression: Any, variable: cp.Variable) -> Sparse:
     """A row per entry of the expression, and a column per entry of the variable."""
     slopes = expression.grad.get(variable)
-    if slopes is None:  # cvxpy takes a product with 0 for a constant
+    if slopes is None:
         return sp.csr_array((expression.size, variable.size))
     return sp.csr_array(slopes.T if sp.issparse(slopes) else np.atleast_2d(slopes).T)
 
 
-def _hessian(penalty: Any, point: cp.Variable) -> Sparse | None:
-    """The chain rule, for a sum of known atoms; None at the kink of a norm."""
+def _derivatives(penalty: Any, point: cp.Variable) -> tuple[Floats, Floats] | None:
+    """The gradient and the Hessian of a sum of known atoms; None at the kink of a norm."""
     atoms = {id(atom): atom for atom in _curved(penalty)}
     stand_ins = {key: cp.Variable(a.shape, value=np.zeros(a.shape)) for key, a in atoms.items()}
-    outer, total = _with(penalty, stand_ins), sp.csr_array((point.size, point.size))
+    outer = _with(penalty, stand_ins)
+    gradient, hessian = _jacobian(outer, point).toarray()[0], np.zeros((point.size, point.size))
     for key, atom in atoms.items():
         inside, *settings = atom.args
         x = np.ravel(inside.value, order="F")
         factors, rows = _jacobian(outer, stand_ins[key]).toarray()[0], _jacobian(inside, point)
+        # Each atom's gradient in x is a matrix times x.
         if isinstance(atom, _POWER):
-            total += 2 * rows.T @ sp.diags_array(factors) @ rows
+            matrix = sp.diags_array(2 * factors)
         elif isinstance(atom, _SQUARES):
-            total += 2 * factors[0] / settings[0].value.item() * rows.T @ rows
+            matrix = 2 * factors[0] / np.ravel(settings[0].value)[0] * sp.eye_array(len(x))
         elif isinstance(atom, cp.atoms.QuadForm):
-            total += 2 * factors[0] * rows.T @ sp.csr_array(settings[0].value) @ rows
+            matrix = 2 * factors[0] * sp.csr_array(settings[0].value)
         elif (length := np.linalg.norm(x)) > _AT_KINK:
-            along = sp.csr_array([x @ rows / length])
-            total += factors[0] / length * (rows.T @ rows - along.T @ along)
+            matrix, along = factors[0] / length * sp.eye_array(len(x)), x @ rows / length
+            hessian -= factors[0] / length * np.outer(along, along)  # a norm is straight along x
         else:
             return None
-    return total
+        gradient += (matrix @ x) @ rows
+        hessian += (rows.T @ matrix @ rows).toarray()
+    return gradient, hessian
 
 
 def _curved(expression: Any) -> Iterator[Any]:

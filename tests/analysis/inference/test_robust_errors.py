@@ -3,6 +3,7 @@ import pickle
 import cvxpy as cp
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.linalg import null_space
 
 import irl_cvx as irl
@@ -45,8 +46,12 @@ PENALTIES = {
         lambda w, sizes: 5 * np.sum((TILT @ w / 4 - 1) ** 2),
     ),
     "several": (
-        lambda m: Likelihood() - cp.quad_form(m.weights, TILT) - [3, 7] @ cp.square(m.weights),
-        lambda w, sizes: w @ TILT @ w + [3, 7] @ w**2,
+        lambda m: (
+            Likelihood()
+            - cp.quad_form(m.weights, sp.csr_array(TILT))
+            - ([3, 7] @ cp.square(m.weights) + 5 * m.weights[0])
+        ),
+        lambda w, sizes: w @ TILT @ w + [3, 7] @ w**2 + 5 * w[0],
     ),
     "length": (lambda m: Likelihood() - 20 * L2(), lambda w, sizes: 20 * np.linalg.norm(w)),
 }
