@@ -41,6 +41,7 @@ def surroundings(program: Program, likelihood: Term, weights: Floats) -> dict[st
             continue
         if not (_is_in(node.expression, unknown) and all(map(_is_known, _curved(node.expression)))):
             continue
+        assert node.expression is not None
         penalty = _with(-factor / own * node.expression, {id(unknown): point})
         if (derivatives := _derivatives(penalty, point)) is not None:
             for name, own_part in zip(

@@ -74,7 +74,7 @@ class Information:
         """A matrix R, of shape (k, d), with ``covariance = R R'`` apart from the `loose` steps."""
         if kind in ("opg", "hessian"):
             per_outcome = self._likelihood.counts if kind == "opg" else self._fit.flow
-            return self.basis @ self._inverse_root(per_outcome, kind)
+            return np.asarray(self.basis @ self._inverse_root(per_outcome, kind))
         draws = self._draws(kind)
         strengths, axes = np.linalg.eigh(draws.T @ draws)
         return np.asarray(self._bread @ axes * np.sqrt(strengths.clip(0)))
