@@ -51,7 +51,7 @@ class Layout:
         for role, name in renames.items():
             if name is None and role in required:
                 raise InputError(f"columns cannot leave out {role!r}, which this table needs.")
-            if name is not None and role not in _ROLES:
+            if name is not None and role not in (*_ROLES, *required, *optional):
                 raise InputError(
                     f"columns maps a standard name to the table's, as in {{'state': 'junction'}}, "
                     f"but {role!r} is none of {listing(_ROLES)}."

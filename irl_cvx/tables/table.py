@@ -20,7 +20,8 @@ from irl_cvx.tables.sources import Source, load
 if TYPE_CHECKING:
     import pandas as pd
 
-_LABEL_ROLES = ("state", "action", "next_state", "trajectory")
+_NETWORK_LABELS = ("link", "next_link", "from", "to", "node", "origin", "destination")
+_LABEL_ROLES = ("state", "action", "next_state", "trajectory", *_NETWORK_LABELS)
 STOP_ROLES = ("terminated", "done", "truncated")
 
 

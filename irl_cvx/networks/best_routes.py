@@ -1,0 +1,80 @@
+"""The best route from every link to some destinations, where some turns may pay."""
+
+from itertools import count
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse import csgraph
+
+from irl_cvx.errors import InputError
+from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.networks.turns import Turns
+
+_ROUNDING = 1e-12
+_SWEEPS_PER_CHECK = 4
+
+
+class GainfulLoopError(InputError):
+    """Going round a loop pays, so no route is best. `loop` holds the loop's turns."""
+
+    def __init__(self, loop: Indices) -> None:
+        super().__init__(loop)
+        self.loop = loop
+
+    def __str__(self) -> str:
+        return (
+            f"At these weights a loop of {len(self.loop):,} links pays more than it costs, so a "
+            "traveller would circle for ever. Make the weights of costs more negative."
+        )
+
+
+def best_gains(turns: Turns, rewards: Floats) -> Floats:
+    """The most that can be collected from each link, stopping anywhere, by Bellman and Ford.
+
+    scipy's version always makes a sweep per link, and does not say which loop pays.
+    """
+    gains, chosen = np.zeros(turns.n_links), np.full(turns.n_links, -1)
+    slack = _ROUNDING * np.abs(rewards).max(initial=0.0)
+    for sweep in count(1):
+        offers = rewards + gains[turns.target]
+        better = np.flatnonzero(offers > gains[turns.source] * (1 + _ROUNDING) + slack)
+        if not len(better):
+            break
+        np.maximum.at(gains, turns.source[better], offers[better])
+        best = better[offers[better] == gains[turns.source[better]]]
+        chosen[turns.source[best]] = best
+        if sweep % _SWEEPS_PER_CHECK == 0:
+            _refuse_loops(turns, rewards, chosen[chosen >= 0])
+    return gains
+
+
+def _refuse_loops(turns: Turns, rewards: Floats, chosen: Indices) -> None:
+    """Any loop of chosen turns pays. Raise the one that pays most for its length."""
+    looping = chosen[turns.only(chosen).on_loops()]
+    if len(looping):
+        component = turns.only(looping).components()[turns.source[looping]]
+        loop = np.unique(component, return_inverse=True)[1]
+        means = np.bincount(loop, rewards[looping]) / np.bincount(loop)
+        raise GainfulLoopError(looping[loop == means.argmax()])
+
+
+class BestRoutes:
+    """Dijkstra's method, on costs that Johnson's potential keeps from being negative."""
+
+    def __init__(self, turns: Turns, rewards: Floats) -> None:
+        self._gains = gains = best_gains(turns, rewards)
+        costs = np.maximum(gains[turns.source] - rewards - gains[turns.target], 0.0)
+        # Each node is a further vertex, entered by stopping there.
+        n, stops = turns.n_links, np.flatnonzero(turns.head >= 0)
+        ends = np.append(turns.target, n + turns.head[stops]), np.append(turns.source, stops)
+        size = n + turns.head.max() + 1
+        self._backward = sp.csr_array((np.append(costs, gains[stops]), ends), shape=(size, size))
+
+    def to(self, destination: int) -> tuple[Floats, Indices]:
+        """Each link's best reward, or -inf, and the next link, or -1 where the route stops."""
+        n = len(self._gains)
+        costs, following = csgraph.dijkstra(
+            self._backward, indices=n + destination, return_predecessors=True
+        )
+        following = following[:n].astype(np.intp)
+        return self._gains - costs[:n], np.where((following >= 0) & (following < n), following, -1)

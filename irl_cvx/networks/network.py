@@ -1,0 +1,177 @@
+"""A road network, as users meet it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from irl_cvx.errors import InputError
+from irl_cvx.mdp.arrays import Floats, Seed, as_floats, objects
+from irl_cvx.networks.demand import Demand
+from irl_cvx.networks.graphs import graph_tables
+from irl_cvx.networks.reading import Reader
+from irl_cvx.networks.streets import Streets
+from irl_cvx.networks.tntp import tntp_links, tntp_nodes
+from irl_cvx.plot.streets import street_map
+from irl_cvx.tables.header import Renames
+from irl_cvx.tables.sources import Source
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+class Network:
+    """One-way links, where turning from link k into link a pays ``w . x(k, a)``.
+
+    A feature is named by an attribute: the turn's own, else that of the link entered. The name
+    ``"highway=primary"`` is 1 where that attribute has that value. Unless a table has them,
+    ``"constant"`` is 1, ``"u_turn"`` marks a return to the node before, and with coordinates
+    ``"left_turn"`` marks a turn of 40 to 177 degrees anticlockwise.
+
+    Parameters
+    ----------
+    links : str, path or DataFrame
+        ``link, from, to``, then attributes. A two-way street is two links.
+    turns : str, path or DataFrame, optional
+        ``link, next_link``, then attributes. If given, only these turns exist.
+    nodes : str, path or DataFrame, optional
+        ``node, x, y``, for maps and the angles of turns.
+    columns, encoding, decimal
+        As for `read_mdp`. They hold for the tables of trips and of demand too.
+
+    Attributes
+    ----------
+    links, nodes : sequence
+        The labels. Links keep the order of their table.
+    """
+
+    def __init__(
+        self,
+        links: Source,
+        turns: Source | None = None,
+        *,
+        nodes: Source | None = None,
+        columns: Renames | None = None,
+        encoding: str = "utf-8",
+        decimal: str | None = None,
+    ) -> None:
+        self._streets = Streets(links, turns, nodes, Reader(columns, encoding, decimal))
+        self.links, self.nodes = self._streets.links, self._streets.nodes
+
+    @classmethod
+    def from_networkx(cls, graph: Any) -> Network:
+        """The network of a directed graph or multigraph, such as OSMnx gives.
+
+        Links are labelled ``(u, v)``, or ``(u, v, key)`` in a multigraph, and coordinates are the
+        nodes' ``x`` and ``y``. An attribute that is missing on an edge, or lists several values,
+        is an error only if it is used as a number. ``"name=value"`` matches any in a list.
+        """
+        links, nodes = graph_tables(graph)
+        return cls(links, nodes=nodes, decimal=".")
+
+    @classmethod
+    def from_tntp(
+        cls, path: str | os.PathLike[str], *, nodes: str | os.PathLike[str] | None = None
+    ) -> Network:
+        """The network of a ``_net.tntp`` file, with the coordinates of a ``_node.tntp`` file.
+
+        Links are numbered from 1, and have ``capacity``, ``length``, ``free_flow_time``, ``b``,
+        ``power``, ``speed``, ``toll`` and ``link_type``. No trip passes through a node below
+        ``<FIRST THRU NODE>``.
+        """
+        return cls(*tntp_links(path), nodes=None if nodes is None else tntp_nodes(nodes))
+
+    def __repr__(self) -> str:
+        n_turns = len(self._streets.turns)
+        return f"Network({len(self.nodes):,} nodes, {len(self.links):,} links, {n_turns:,} turns)"
+
+    def flows(
+        self,
+        weights: Mapping[str, float],
+        demand: Source,
+        *,
+        closed: Iterable[Any] = (),
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> pd.Series[float]:
+        """The expected flow on each link, if a route's probability goes as ``exp(w . its sum x)``.
+
+        Parameters
+        ----------
+        weights : mapping
+            Feature name -> weight.
+        demand : str, path or DataFrame
+            ``origin, destination, trips``, by node. A trip chooses its first link too, and one
+            whose origin is its destination uses no link.
+        closed : list, optional
+            Links that nobody may enter. They stay in the result, with a flow of 0.
+        n_jobs : int, optional
+            Workers for the blocks of destinations, as in joblib.
+        progress : bool, optional
+            Whether to show a bar. By default, it appears once the work has lasted.
+
+        Raises
+        ------
+        InputError
+            If some demand has no route, or loops are so cheap that trips never end.
+        """
+        import pandas as pd
+
+        trips = Demand(self._streets, weights, demand, closed, n_jobs=n_jobs, progress=progress)
+        index = pd.Index(list(self.links), name="link", tupleize_cols=False)
+        return pd.Series(trips.flows(), index=index, name="flow")
+
+    def simulate(
+        self,
+        weights: Mapping[str, float],
+        demand: Source,
+        *,
+        seed: Seed = None,
+        closed: Iterable[Any] = (),
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """Draw the trips of `flows`, as a table of ``trajectory, link``.
+
+        The numbers of trips must be whole. Trajectories count from 0, in the order of the demand.
+        """
+        import pandas as pd
+
+        trips = Demand(self._streets, weights, demand, closed, n_jobs=n_jobs, progress=progress)
+        trip, link = trips.simulate(seed)
+        labels = pd.Index(objects(self.links)).infer_objects()
+        table = pd.DataFrame({"trajectory": trip, "link": labels[link]})
+        renames = self._streets.reader.columns or {}  # so that this network can read it back
+        return table.rename(columns={role: name for role, name in renames.items() if name})
+
+    def plot(self, values: Any = None, *, label: str | None = None, ax: Axes | None = None) -> Axes:
+        """A map, with links coloured and widened by their values: blue above 0 and red below.
+
+        Parameters
+        ----------
+        values : Series, mapping or array_like, optional
+            By link, such as flows or a difference of flows. Links left out are grey.
+        label : str, optional
+            What the colours stand for. By default, the name of a Series.
+        ax : Axes, optional
+        """
+        streets = self._streets
+        if streets.coordinates is None:
+            raise InputError("A map needs coordinates: give nodes, with node, x and y.")
+        ends = streets.coordinates[streets.tail], streets.coordinates[streets.head]
+        label = label or str(getattr(values, "name", None) or "")
+        return street_map(*ends, self._by_link({} if values is None else values), label, ax)
+
+    def _by_link(self, values: Any) -> Floats:
+        if hasattr(values, "keys"):
+            given, numbers = dict(values.items()), np.full(len(self.links), np.nan)
+            numbers[self.links.positions(list(given))] = as_floats(list(given.values()), "values")
+            return numbers
+        numbers = as_floats(values, "values")
+        if numbers.shape != (len(self.links),):
+            raise InputError(f"values needs a number for each of the {len(self.links):,} links.")
+        return numbers

@@ -1,0 +1,84 @@
+"""The soft Bellman equation of route choice, ``(I - M) z = b``, factorised."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import splu
+
+from irl_cvx.errors import InputError
+from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.networks.turns import Turns
+
+_MOST_KEPT_VALUES = 8_000_000
+
+
+def no_values() -> InputError:
+    return InputError(
+        "These weights lie outside the region where values exist: loops cost so little that a "
+        "traveller would circle for ever. Make the weights of costs more negative, or give "
+        "'constant' a negative weight."
+    )
+
+
+class System:
+    """``M[k, a] = exp(reward(k, a) + potential[a] - potential[k])`` and ``z = exp(V - potential)``.
+
+    The potential changes no probability. Links where it is -inf are left out.
+    """
+
+    def __init__(self, turns: Turns, rewards: Floats, potential: Floats | None = None) -> None:
+        self.turns = turns
+        self.potential = np.zeros(turns.n_links) if potential is None else potential
+        with np.errstate(over="ignore", invalid="ignore"):
+            odds = np.exp(rewards + self.potential[turns.target] - self.potential[turns.source])
+        self.odds: Floats = np.where(np.isfinite(self.potential[turns.source]), odds, 0.0)
+        self._factors: Any = None
+        self._kept: dict[bytes, Floats] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_factors": None, "_kept": {}}  # SuperLU cannot be pickled
+
+    def solve(self, right: Floats, *, transposed: bool = False) -> Floats:
+        if self._factors is None:
+            matrix = sp.eye_array(self.turns.n_links) - self.turns.matrix(self.odds)
+            try:
+                # Without pivoting nothing cancels in a solve, so tiny values keep all their digits.
+                self._factors = splu(
+                    matrix.tocsc(),
+                    permc_spec="MMD_AT_PLUS_A",
+                    diag_pivot_thresh=0.0,
+                    options={"SymmetricMode": True},
+                )
+            except RuntimeError as error:
+                raise no_values() from error
+        return np.ascontiguousarray(self._factors.solve(right, "T" if transposed else "N"))
+
+    def growth(self) -> float:
+        """The largest row sum of ``I + M + M^2 + ...``; inf if it is beyond floating point.
+
+        The sums solve ``(I - M) x = 1``, which has a positive solution only if they converge.
+        """
+        if self.odds.max(initial=0.0) > 1e100:
+            return np.inf
+        sums = self.solve(np.ones(self.turns.n_links))
+        if not np.isfinite(sums).all():
+            return np.inf
+        if sums.min() <= 0:
+            raise no_values()
+        return float(sums.max())
+
+    def stopping(self, links: Indices, destinations: Indices) -> Floats:
+        """The entries of b, for arguments that broadcast."""
+        stops = self.turns.head[links] == destinations
+        return np.exp(-self.potential[links], out=np.zeros(stops.shape), where=stops)
+
+    def values(self, destinations: Indices) -> Floats:
+        """z, with a column per destination."""
+        key = destinations.tobytes()
+        if key in self._kept:
+            return self._kept[key]
+        values = self.solve(self.stopping(np.arange(self.turns.n_links)[:, None], destinations))
+        if (len(self._kept) + 1) * values.size <= _MOST_KEPT_VALUES:
+            self._kept[key] = values
+        return values
