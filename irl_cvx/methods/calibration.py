@@ -8,6 +8,7 @@ import numpy as np
 from irl_cvx.errors import InfeasibleError, IRLError, IRLWarning
 from irl_cvx.mdp.arrays import largest
 from irl_cvx.methods.row_generation import MarginsAtLeast, SumOfMargins
+from irl_cvx.methods.tangents import has_concave_margins
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
@@ -40,7 +41,8 @@ class Penalised(Method):
 
     def start(self) -> None:
         # The threshold's reward cannot vanish, so it also suggests actions for unseen states.
-        if self.given is None or not (self.model.is_complete or self.loop.whole):
+        has_unseen = not (self.model.is_complete or has_concave_margins(self.model))
+        if self.given is None or (has_unseen and not self.loop.whole):
             self.l1_max = self._threshold(())
         self.is_settled = self.given is not None or not self.loop.restrictions
 
@@ -100,10 +102,13 @@ class StrictMargins(MarginsAtLeast):
         if is_distinct.any():
             capped = SumOfMargins(model, is_distinct / self.cap, cap=self.cap, each_rival=True)
             first = self.loop.solve(capped, [*self.given, *self.loop.constraints])
-            is_known = model.is_complete and first.solver != "none"
-            margins = (
-                model.margins_for(first.weights) if is_known else first.evaluate(model.margins)
-            )
+            is_solved = first.solver != "none"
+            if is_solved and (model.is_complete or self.is_concave):
+                margins = model.margins_for(first.weights)
+            elif self.is_concave:  # a placeholder's weights may have no margins
+                margins = np.ones(len(model.rivals))
+            else:
+                margins = first.evaluate(model.margins)
             floors = np.minimum(margins, self.cap) / 2
             is_real = is_distinct & (floors > self.loop.tolerance * largest(first.reward))
             self.floors = np.where(is_real, floors, -np.inf)  # the rest are ties

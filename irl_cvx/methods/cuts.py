@@ -40,7 +40,7 @@ class Cuts:
     def __len__(self) -> int:
         return len(self.rivals)
 
-    def add(self, rivals: Indices, near: Floats | None) -> None:
+    def add(self, rivals: Indices, near: Floats | None = None) -> None:
         if len(rivals):
             self.matrix = sp.vstack([self.matrix, self._model.margin_rows(rivals, near)], "csr")
             self.rivals = np.append(self.rivals, rivals)

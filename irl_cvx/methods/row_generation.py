@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError, IRLError, SolverError, UnboundedError
-from irl_cvx.mdp.arrays import Floats, as_floats
+from irl_cvx.mdp.arrays import as_floats
 from irl_cvx.mdp.blocks import Blocks
+from irl_cvx.methods.clashes import Clash, NamesClash
 from irl_cvx.methods.cuts import Cuts, is_worth_generating, worst
+from irl_cvx.methods.tangents import Region, TangentSum, has_concave_margins, region_row
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
@@ -27,7 +29,7 @@ _NO_RIVALS = (
 class MarginsAtLeast(Method):
     """The constraint ``model.margins >= floors``, twins aside.
 
-    With few features and many states, rows are added as they are violated.
+    With few features and many states, or with concave margins, rows are added as they are violated.
 
     Parameters
     ----------
@@ -38,16 +40,22 @@ class MarginsAtLeast(Method):
         good. The result's ``binding`` then lists the rows that hold the objective back.
     """
 
-    is_one_program = True
-
     def __init__(self, model: Vocabulary, floors: ArrayLike | None = None) -> None:
         self.model, self.is_optimality = model, floors is None
         self.floors = np.where(model.rivals.twin, -np.inf, 0.0 if floors is None else floors)
+        self.is_concave = has_concave_margins(model)
+
+    @property
+    def is_one_program(self) -> bool:  # type: ignore[override]
+        return not self.is_concave
 
     def start(self) -> None:
-        self.cuts = (
-            None if self.loop.whole or not is_worth_generating(self.model) else Cuts(self.model)
-        )
+        model, loop = self.model, self.loop
+        is_lazy = self.is_concave or (not loop.whole and is_worth_generating(model))
+        self.cuts = Cuts(model) if is_lazy else None
+        self.companions: list[Any] = [Region.of(model, loop)] if self.is_concave else []
+        if self.cuts is not None and self.is_concave and self.is_optimality:
+            self.companions.append(NamesClash(Clash(model, loop, self.cuts)))
         self.scale = 1.0  # of the values, once an answer shows it
         # A planned expert is optimal only up to rounding, and far from any reward that rounding is
         # all there is to a row. Held exactly, such rows can cut off the true reward, so they get
@@ -61,7 +69,8 @@ class MarginsAtLeast(Method):
         self.rows = np.flatnonzero(self.floors > -np.inf) if self.cuts is None else self.cuts.rivals
         self.bound: cp.Constraint | None = None
         if not len(self.rows):
-            return [*ties, model.weights[0] * 0 <= 1]  # keeps the weights in an empty problem
+            # This keeps the weights in an empty problem.
+            return [*ties, model.weights[0] * 0 <= 1, *self.companions]
         # If the round has a variable under each state's margins anyway, one row per state will do.
         is_plain = self.is_optimality and self.cuts is None
         self.by_state = is_plain and self.loop.uses(model.margin_floors)
@@ -73,13 +82,12 @@ class MarginsAtLeast(Method):
             )
             excess = margins if self.is_optimality else margins - self.floors[self.rows]
         self.bound = excess / self.unit >= -self.room * self.scale / self.unit
-        return [self.bound, *ties]
+        return [self.bound, *ties, *self.companions]
 
     def refine(self, answer: Answer) -> bool:
         model, weights = self.model, answer.weights
-        if not (model.is_complete and len(model.rivals)) or (
-            self.is_optimality and not weights.any()
-        ):
+        is_known = region_row(model, weights) is None if self.is_concave else model.is_complete
+        if not (is_known and len(model.rivals)) or (self.is_optimality and not weights.any()):
             return False
         scale, margins = model.scale_of(weights) or self.scale, model.margins_for(weights)
         stated = margins if self.cuts is None else self.cuts.margins_for(weights)
@@ -102,7 +110,7 @@ class MarginsAtLeast(Method):
         return True
 
     def recover(self, error: IRLError) -> bool:
-        if self.cuts is not None and isinstance(error, UnboundedError):
+        if self.cuts is not None and not self.is_concave and isinstance(error, UnboundedError):
             self.cuts, self.room = None, 0.0
             return True
         if isinstance(error, SolverError) and 0 < self.room < self.loop.tolerance / 20:
@@ -132,6 +140,7 @@ class SumOfMargins(Method):
 
     With few features and many states, most states stand in with one guessed rival, or with the
     cap, which bounds the sum from above. Those whose guess proves wrong get their minimum.
+    A sum of concave margins is stated through its tangents.
 
     Parameters
     ----------
@@ -142,8 +151,6 @@ class SumOfMargins(Method):
     each_rival : bool
         Whether to sum over the rivals, each with a price of its own, and take no minimum.
     """
-
-    is_one_program = True
 
     def __init__(
         self,
@@ -159,14 +166,19 @@ class SumOfMargins(Method):
         if given.shape not in ((), (size,)) or not np.all(np.isfinite(given) & (given >= 0)):
             raise InputError(f"prices must be one number or {size:,}, finite and not negative.")
         self.prices = np.broadcast_to(given, size)
+        self.tangents = None
+        if has_concave_margins(model):
+            self.tangents = TangentSum(model, self.groups, self.prices, self.cap)
+
+    @property
+    def is_one_program(self) -> bool:  # type: ignore[override]
+        return self.tangents is None
 
     def start(self) -> None:
-        self.cuts = (
-            None if self.loop.whole or not is_worth_generating(self.model) else Cuts(self.model)
-        )
+        is_lazy = self.tangents is None and not self.loop.whole and is_worth_generating(self.model)
+        self.cuts = Cuts(self.model) if is_lazy else None
         # The share of each rival in its group's stand-in: any average bounds the minimum.
         self.shares = self.groups.repeat(1 / self.groups.sizes)
-        self.near: Floats | None = None
         self.is_exact, self.n_guesses = np.zeros(len(self.prices), dtype=bool), 0
         if self.cuts is not None:
             self._make_exact(np.zeros(1, np.intp))
@@ -175,6 +187,8 @@ class SumOfMargins(Method):
         model, groups = self.model, self.groups
         if not len(model.rivals):
             return cp.Constant(0.0)
+        if self.tangents is not None:
+            return self.tangents
         if self.cuts is None:
             if self.each_rival:
                 used = np.flatnonzero(self.prices)
@@ -184,7 +198,7 @@ class SumOfMargins(Method):
             floors = model.margin_floors  # one goes through a minimum, so cvxpy sees concavity
             return self.prices @ self._capped(floors) - floors[0] + cp.min(floors[:1])
         prices = np.where(self.is_exact, 0.0, self.prices)
-        guessed = model.combined_row(self.shares * groups.repeat(prices), self.near) @ model.weights
+        guessed = model.combined_row(self.shares * groups.repeat(prices)) @ model.weights
         at_cap = prices[np.add.reduceat(self.shares, groups.starts) == 0].sum()
         group = np.searchsorted(groups.starts, self.cuts.rivals, side="right") - 1
         order, (exact, sizes) = (
@@ -200,7 +214,7 @@ class SumOfMargins(Method):
     def _make_exact(self, groups: Any) -> None:
         assert self.cuts is not None
         self.is_exact[groups] = True
-        self.cuts.add(self.groups.rows(groups), self.near)
+        self.cuts.add(self.groups.rows(groups))
 
     def refine(self, answer: Answer) -> bool:
         if self.cuts is None:
@@ -213,7 +227,6 @@ class SumOfMargins(Method):
         excess = self.prices * (np.where(self.is_exact, stated, guessed) - true)
         if excess.sum() <= self.loop.tolerance / 10 * (self.prices @ np.abs(true)):
             return False
-        self.near = answer.weights
         if self.n_guesses >= 2:  # the first answers are too rough to spend variables on
             rounding = 1e-12 * self.model.scale_of(answer.weights) * self.prices.max()
             wrong = worst(excess, rounding, _NEW_DECISIONS_PER_ROUND)

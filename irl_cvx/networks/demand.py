@@ -13,6 +13,7 @@ from irl_cvx.networks.reading import known
 from irl_cvx.networks.routing import Block, Routing
 from irl_cvx.networks.streets import Streets
 from irl_cvx.networks.turns import Turns
+from irl_cvx.result import Result
 from irl_cvx.tables.sources import Source
 
 
@@ -22,7 +23,7 @@ class Demand:
     def __init__(
         self,
         streets: Streets,
-        weights: Mapping[str, float],
+        weights: Mapping[str, float] | Result,
         source: Source,
         closed: Iterable[Any],
         *,
@@ -73,9 +74,11 @@ class Demand:
 
 
 def _open_turns(
-    streets: Streets, weights: Mapping[str, float], origins: Indices, closed: Iterable[Any]
+    streets: Streets, weights: Mapping[str, float] | Result, origins: Indices, closed: Iterable[Any]
 ) -> tuple[Turns, Floats]:
     """The turns into open links, from links and from origins, and their rewards."""
+    if isinstance(weights, Result):
+        weights = dict(zip(weights.feature_names, weights.weights, strict=True))
     if not hasattr(weights, "keys"):
         raise InputError("weights must map feature names to numbers, as in {'time': -0.5}.")
     names = list(weights.keys())

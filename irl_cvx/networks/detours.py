@@ -1,13 +1,18 @@
 """How far each trip is from being a best route: the rows of inverse shortest paths."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
-from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.mdp.arrays import Floats, Indices, largest
 from irl_cvx.networks.best_routes import BestRoutes, GainfulLoopError
 from irl_cvx.networks.streets import Streets
 from irl_cvx.networks.trips import Trips
+
+# A solver leaves a loop that should be free paying a little. These shares of the largest reward
+# are tried as a toll on each turn, which only guides the search: routes are valued without it.
+_TOLLS = (0.0, 1e-9, 1e-7, 1e-6)
 
 
 class Detours:
@@ -19,9 +24,11 @@ class Detours:
     Attributes
     ----------
     step : ndarray, shape (n,)
-        The row's position in ``trips.links``.
+        The row's position in ``trips.links``, in rising order.
     option : ndarray, shape (n,)
         The link entered instead, or -1 for stopping.
+    remaining : ndarray, shape (steps, k)
+        The features of the rest of the trip, from each step.
     features : ndarray, shape (turns, k)
         Of the turns that a trip could use, which `GainfulLoopError.loop` counts.
     """
@@ -30,8 +37,9 @@ class Detours:
         self._streets, self._trips = streets, trips
         per_step = trips.step_features(features)
         ahead = np.vstack([np.cumsum(per_step[::-1], axis=0)[::-1], np.zeros(features.shape[1])])
-        self._remaining = ahead[:-1] - ahead[trips.offsets[trips.trip + 1]]
-        usable = streets.turns.usable(trips.starts, trips.destinations)
+        self.remaining = ahead[:-1] - ahead[trips.offsets[trips.trip + 1]]
+        self._rounding = 1e-13 * np.abs(ahead).max(axis=0)
+        self._usable = usable = streets.turns.usable(trips.starts, trips.destinations)
         self._turns, self.features = streets.turns.only(usable), features[usable]
 
         turns, destination = self._turns, trips.destinations[trips.trip]
@@ -41,8 +49,10 @@ class Detours:
             turns.target[turn[is_other]], destination[step[is_other]]
         )
         passing = np.flatnonzero((turns.head[trips.links] == destination) & (trips.turns >= 0))
-        self.step = np.append(step[is_other], passing)
-        self._turn = np.append(turn[is_other], np.full(len(passing), -1))
+        step = np.append(step[is_other], passing)
+        order = np.argsort(step, kind="stable")
+        self.step = step[order]
+        self._turn = np.append(turn[is_other], np.full(len(passing), -1))[order]
         self.option = np.append(turns.target, -1)[self._turn]
         self._destination = destination[self.step]
 
@@ -51,26 +61,42 @@ class Detours:
 
     def leads(self, weights: Floats) -> Floats:
         """Each row's lead. If a loop pays, `GainfulLoopError`, which `loop_row` turns to a row."""
-        rewards, leads = self.features @ weights, (self._remaining @ weights)[self.step]
+        best, toll = self._best(weights)
+        if toll:
+            return np.asarray(self.differences(weights, np.arange(len(self))) @ weights)
+        rewards, leads = self.features @ weights, (self.remaining @ weights)[self.step]
         turning = np.flatnonzero(self.option >= 0)
-        for some, values, _ in self._by_destination(rewards, turning):
+        for some, values, _ in _by_destination(best, self._destination[turning]):
             rows = turning[some]
             leads[rows] -= rewards[self._turn[rows]] + values[self.option[rows]]
         return np.asarray(leads)
 
-    def differences(self, weights: Floats, rows: Indices) -> Floats:
+    def differences(self, weights: Floats | None, rows: Indices) -> Floats:
         """The features of the rest of the trip less those of the best other route, by row.
 
         Times these weights they give the leads, and times any others they bound them from above.
+        Without weights, the other routes are those with the fewest links.
         """
-        differences = self._remaining[self.step[rows]]
+        differences = self.remaining[self.step[rows]]
         turning = np.flatnonzero(self.option[rows] >= 0)
-        for some, _, following in self._by_destination(self.features @ weights, rows[turning]):
+        best = self._best(weights)[0]
+        for some, _, following in _by_destination(best, self._destination[rows[turning]]):
             moving = turning[some]
             link, onward = self._trips.links[self.step[rows[moving]]], self.option[rows[moving]]
             differences[moving] -= self.features[self._turns.find(link, onward)]
             differences[moving] -= self._summed_along(following, onward)
+        # Two routes with equal features leave rounding, which would be a row of its own.
+        differences[np.abs(differences) <= self._rounding] = 0.0
         return np.asarray(differences)
+
+    def best_flows(self, weights: Floats) -> Floats:
+        """The flow on each of the network's turns, if every trip took a best route."""
+        flows, trips = np.zeros(len(self._usable)), self._trips
+        positions = np.flatnonzero(self._usable)
+        for some, _, following in _by_destination(self._best(weights)[0], trips.destinations):
+            for turns in self._walk(following, trips.starts[some]):
+                np.add.at(flows, positions[turns], 1.0)
+        return flows
 
     def loop_row(self, error: GainfulLoopError) -> Floats:
         """The r for which ``r @ weights >= 0`` keeps this loop from paying."""
@@ -81,19 +107,36 @@ class Detours:
         other = "stopping" if option < 0 else f"turning into {links.describe(option)}"
         return f"{self._trips.describe(int(self.step[row]))}, against {other}"
 
-    def _summed_along(self, following: Indices, links: Indices) -> Floats:
-        totals = np.zeros((len(links), self.features.shape[1]))
-        moving = np.arange(len(links))
-        while (goes_on := following[links] >= 0).any():
-            moving, links = moving[goes_on], links[goes_on]
-            totals[moving] += self.features[self._turns.find(links, following[links])]
-            links = following[links]
-        return totals
+    def _best(self, weights: Floats | None) -> tuple[BestRoutes, float]:
+        rewards = -np.ones(len(self._turns)) if weights is None else self.features @ weights
+        *smaller, last = largest(rewards) * np.array(_TOLLS)
+        for toll in smaller:
+            with suppress(GainfulLoopError):
+                return BestRoutes(self._turns, rewards - toll), toll
+        return BestRoutes(self._turns, rewards - last), last
 
-    def _by_destination(
-        self, rewards: Floats, rows: Indices
-    ) -> Iterator[tuple[Indices, Floats, Indices]]:
-        best, order = BestRoutes(self._turns, rewards), np.argsort(self._destination[rows])
-        nodes, begins = np.unique(self._destination[rows[order]], return_index=True)
-        for node, some in zip(nodes, np.split(order, begins[1:]), strict=False):
-            yield some, *best.to(int(node))
+    def _summed_along(self, following: Indices, links: Indices) -> Floats:
+        """The features of the best route from each of these links, by doubling the stride."""
+        n = len(following)
+        moving = np.flatnonzero(following >= 0)
+        totals = np.zeros((n + 1, self.features.shape[1]))
+        totals[moving] = self.features[self._turns.find(moving, following[moving])]
+        ahead = np.append(np.where(following >= 0, following, n), n)
+        while (ahead[links] < n).any():
+            totals, ahead = totals + totals.take(ahead, axis=0), ahead[ahead]
+        return totals[links]
+
+    def _walk(self, following: Indices, links: Indices) -> Iterator[Indices]:
+        while len(links := links[following[links] >= 0]):
+            yield self._turns.find(links, following[links])
+            links = following[links]
+
+
+def _by_destination(
+    best: BestRoutes, destinations: Indices
+) -> Iterator[tuple[Indices, Floats, Indices]]:
+    """The positions of each destination, with the values and next links of its best routes."""
+    order = np.argsort(destinations)
+    nodes, begins = np.unique(destinations[order], return_index=True)
+    for node, some in zip(nodes, np.split(order, begins[1:]), strict=False):
+        yield some, *best.to(int(node))

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Seed, as_floats, objects
+from irl_cvx.model import Model
 from irl_cvx.networks.demand import Demand
 from irl_cvx.networks.graphs import graph_tables
+from irl_cvx.networks.part import ObservedTrips, RoutePart
+from irl_cvx.networks.process import network_features
 from irl_cvx.networks.reading import Reader
 from irl_cvx.networks.streets import Streets
 from irl_cvx.networks.tntp import tntp_links, tntp_nodes
+from irl_cvx.networks.trips import read_trips
 from irl_cvx.plot.streets import street_map
+from irl_cvx.result import Result
 from irl_cvx.tables.header import Renames
 from irl_cvx.tables.sources import Source
 
@@ -89,9 +95,48 @@ class Network:
         n_turns = len(self._streets.turns)
         return f"Network({len(self.nodes):,} nodes, {len(self.links):,} links, {n_turns:,} turns)"
 
+    def read_trips(self, trips: Source, *, drop_broken: bool = False) -> ObservedTrips:
+        """Read trips as `model` does, to split them or to score a fit on them.
+
+        The answer has ``n_units`` trips, after ``n_dropped`` broken ones were left out.
+        """
+        read = read_trips(trips, self._streets, drop_broken=drop_broken)
+        return ObservedTrips(self._streets, read)
+
+    def model(
+        self,
+        trips: Source | ObservedTrips,
+        features: Sequence[str],
+        *,
+        drop_broken: bool = False,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Model:
+        """The question of which weights on these features explain the trips.
+
+        A trip's first link is given, and its destination is the node where its last link ends.
+
+        Parameters
+        ----------
+        trips : str, path or DataFrame
+            ``trajectory, link`` or ``trajectory, node``, in order of ``step`` or else of rows. It
+            may also be what `read_trips` returns.
+        features : list of str
+        drop_broken : bool
+            Whether to leave out broken trips, with a warning that counts them.
+        n_jobs, progress
+            As for `flows`, in each evaluation of the likelihood.
+        """
+        if not isinstance(trips, ObservedTrips):
+            trips = self.read_trips(trips, drop_broken=drop_broken)
+        if trips.streets is not self._streets:
+            raise InputError("These trips were read by another Network. Read them with this one.")
+        evidence = replace(trips, n_jobs=n_jobs, progress=progress)
+        return Model.from_parts([(RoutePart, evidence, network_features(self._streets, features))])
+
     def flows(
         self,
-        weights: Mapping[str, float],
+        weights: Mapping[str, float] | Result,
         demand: Source,
         *,
         closed: Iterable[Any] = (),
@@ -102,8 +147,8 @@ class Network:
 
         Parameters
         ----------
-        weights : mapping
-            Feature name -> weight.
+        weights : mapping or Result
+            Feature name -> weight, or a fit.
         demand : str, path or DataFrame
             ``origin, destination, trips``, by node. A trip chooses its first link too, and one
             whose origin is its destination uses no link.
@@ -127,7 +172,7 @@ class Network:
 
     def simulate(
         self,
-        weights: Mapping[str, float],
+        weights: Mapping[str, float] | Result,
         demand: Source,
         *,
         seed: Seed = None,

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from irl_cvx.errors import InputError
 from irl_cvx.evidence.likelihood import Fit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats, Mask, Sparse
+from irl_cvx.networks.process import turning_shares
 from irl_cvx.networks.routing import Block, Routing
 from irl_cvx.networks.start import starting_weights
 from irl_cvx.networks.streets import Streets
@@ -29,6 +30,12 @@ class RecursiveLogit(LogLikelihood):
       Where there is no maximum, only they keep moving as the others fade.
     """
 
+    remedies = 'Use Likelihood(penalty="auto"), bound the weights, or leave that feature out.'
+    when_infinite = (
+        "No weights were found that meet the constraints and make every loop costly enough for "
+        "trips to end. Loosen them, or add the feature 'constant'."
+    )
+
     def __init__(
         self,
         streets: Streets,
@@ -42,7 +49,7 @@ class RecursiveLogit(LogLikelihood):
         self.streets, self.trips, self.names = streets, trips, list(names)
         self.n_jobs, self.progress = n_jobs, progress
         self.observed: Floats = np.add.reduceat(trips.step_features(features), trips.offsets[:-1])
-        usable = streets.turns.usable(trips.starts, trips.destinations)
+        self.usable = usable = streets.turns.usable(trips.starts, trips.destinations)
         self.turns, self.features = streets.turns.only(usable), features[usable]
         largest = np.abs(self.features).max(axis=0, initial=0.0)
         self.sizes = np.where(largest > 0, largest, 1.0)
@@ -68,6 +75,9 @@ class RecursiveLogit(LogLikelihood):
         choice = np.unique(situation * (len(turns) + 1) + trips.turns + 1, return_inverse=True)[1]
         shares = np.bincount(choice)[choice] / np.bincount(situation)[situation]
         return -float(np.log(options).sum()), float(np.log(shares).sum())
+
+    def by_unit(self) -> Sparse:
+        return sp.eye_array(len(self.trips), len(self.counts), format="csr")
 
     def describe(self, outcome: int) -> str:
         if outcome < len(self.trips):
@@ -110,7 +120,8 @@ class RouteFit(Fit):
         self.weights, self.surprise = weights, likelihood.counts
         self.expected_counts = np.repeat([0.0, len(trips), 0.0], [len(trips), k, 2 * k])
         self._observed, self._features = likelihood.observed, likelihood.features
-        self._sizes = likelihood.sizes
+        self._sizes, self._usable = likelihood.sizes, likelihood.usable
+        self._shares = partial(turning_shares, likelihood.streets.turns, trips)
         self._routing = Routing(
             likelihood.turns,
             likelihood.features @ weights,
@@ -125,19 +136,24 @@ class RouteFit(Fit):
         self.log_likelihood = float(self.trip_log_likelihoods.sum())
 
     @cached_property
-    def _moments(self) -> tuple[Floats, Floats]:
+    def _moments(self) -> tuple[Floats, Floats, Floats]:
         means, second = np.empty(self._observed.shape), np.zeros((len(self.weights),) * 2)
-        task = partial(_block_moments, self._features)
-        for journeys, (block_means, block_second) in self._routing.run(task, "Derivatives"):
-            means[journeys] = block_means
-            second += block_second
+        task, flows = partial(_block_moments, self._features), np.zeros(len(self._usable))
+        for journeys, (own_means, own_second, own_flows) in self._routing.run(task, "Derivatives"):
+            means[journeys] = own_means
+            second += own_second
+            flows[self._usable] += own_flows
         del self._routing  # frees the factors
-        return means, second
+        return means, second, flows
+
+    @property
+    def policy(self) -> Floats:
+        return self._shares(self._moments[2])
 
     @cached_property
     def spectrum(self) -> tuple[Floats, Floats, Floats]:
         """(s, U, d) with minus the Hessian equal to ``diag(d) U diag(s) U' diag(d)``."""
-        means, second = self._moments
+        means, second, _ = self._moments
         squares = np.diag(second)
         # A feature whose sum along every route is 0 leaves only rounding to be scaled up.
         units = np.sqrt(np.maximum(squares, 1e-3 * self._sizes**2))
@@ -152,11 +168,11 @@ class RouteFit(Fit):
         return np.vstack([self._observed - self._moments[0], root, sizes, -sizes])
 
 
-def _block_moments(features: Floats, block: Block) -> tuple[Floats, Floats]:
-    """Each trip's expected features, and their second moment summed over the trips.
+def _block_moments(features: Floats, block: Block) -> tuple[Floats, Floats, Floats]:
+    """Each trip's expected features, their second moment over all trips, and each turn's flow.
 
-    With ``M_i = dM / dw_i`` and ``z_i = (I - M)^-1 M_i z``, they are ``z_i / z`` at the trip's
-    start, and ``y' (M_ij z + M_i z_j + M_j z_i)``.
+    With ``M_i = dM / dw_i`` and ``z_i = (I - M)^-1 M_i z``, the moments are ``z_i / z`` at the
+    trip's start, and ``y' (M_ij z + M_i z_j + M_j z_i)``.
     """
     system, values, turns = block.system, block.values, block.system.turns
     leaving = block.arrivals(np.ones(len(block.starts)))[turns.source]
@@ -167,4 +183,4 @@ def _block_moments(features: Floats, block: Block) -> tuple[Floats, Floats]:
         means[:, i] = slopes[block.starts, block.columns] / block.at_starts
         onward[:, i] = system.odds * np.einsum("td,td->t", leaving, slopes[turns.target])
     cross = features.T @ onward
-    return means, (features.T * flows) @ features + cross + cross.T
+    return means, (features.T * flows) @ features + cross + cross.T, flows

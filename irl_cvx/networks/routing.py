@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from irl_cvx.batches import run_batch
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices
-from irl_cvx.batches import run_batch
 from irl_cvx.networks.best_routes import BestRoutes, GainfulLoopError
 from irl_cvx.networks.system import System, no_values
 from irl_cvx.networks.turns import Turns

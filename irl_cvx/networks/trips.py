@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, first, warn
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.networks.streets import Streets
-from irl_cvx.networks.turns import search
+from irl_cvx.networks.turns import search, spans
 from irl_cvx.tables.sources import Source
 from irl_cvx.tables.table import Table
 
@@ -22,7 +23,7 @@ class Trips:
     `turns` holds the turn taken after each of those links, or -1 where the trip stops.
     """
 
-    labels: Labels
+    labels: list[Any]
     offsets: Indices
     links: Indices
     turns: Indices
@@ -41,13 +42,19 @@ class Trips:
         """The trip to which each entry of `links` belongs."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
+    def take(self, trips: Indices) -> "Trips":
+        steps = spans(self.offsets[trips], self.offsets[trips + 1])[1]
+        offsets = np.append(0, np.cumsum(np.diff(self.offsets)[trips]))
+        labels, ends = [self.labels[trip] for trip in trips], self.destinations[trips]
+        return Trips(labels, offsets, self.links[steps], self.turns[steps], ends)
+
     def step_features(self, features: Floats) -> Floats:
         """The features of each choice, given those of each turn. Stopping has none."""
         return np.vstack([features, np.zeros(features.shape[1])])[self.turns]
 
     def describe(self, step: int) -> str:
         trip = self.trip[step]
-        return f"{self.labels.describe(trip)}, step {step - self.offsets[trip] + 1}"
+        return f"trip {self.labels[trip]!r}, step {step - self.offsets[trip] + 1}"
 
 
 def read_trips(source: Source, streets: Streets, *, drop_broken: bool = False) -> Trips:
@@ -82,7 +89,7 @@ def read_trips(source: Source, streets: Streets, *, drop_broken: bool = False) -
     offsets = np.append(
         0, np.cumsum(np.bincount(rows.trip[kept], minlength=len(is_whole))[is_whole])
     )
-    labels = Labels("trip", len(offsets) - 1, np.fromiter(rows.names, object)[is_whole])
+    labels = list(Labels("trip", len(offsets) - 1, np.fromiter(rows.names, object)[is_whole]))
     links = links[kept]
     destinations = streets.head[links[offsets[1:] - 1]]
     n_dropped = int(np.sum(~is_whole))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from irl_cvx import Model, Term
+from irl_cvx.methods import SumOfMargins
 from irl_cvx.plugin import Piece
 from irl_cvx_objectives.expert_optimal import NO_MARGIN, ExpertOptimal
 from irl_cvx_objectives.m_set import MSet, centering
@@ -34,5 +35,8 @@ class Feasibility(Term):
     def formulate(self, model: Model) -> Piece:
         model.require_actions(str(self))
         center, report = centering(model, self.center)
-        sum_of_margins = model.combined_margins(np.ones(len(model.rivals)))
+        if any(getattr(part, "has_concave_margins", False) for part in model.parts):
+            sum_of_margins: Piece = SumOfMargins(model, each_rival=True)
+        else:
+            sum_of_margins = model.combined_margins(np.ones(len(model.rivals)))
         return sum_of_margins, [ExpertOptimal(), MSet(center=center), report]
