@@ -7,6 +7,7 @@ import pytest
 
 import irl_cvx as irl
 from irl_cvx.objectives import Bounded, Likelihood, MarginL1
+from tests.networks import towns
 
 distributed = pytest.importorskip("distributed")
 
@@ -81,3 +82,14 @@ def test_the_bootstrap(client, world):
     serial = batch()
     assert serial.std() > 0
     np.testing.assert_allclose(on_cluster(client, batch), serial, atol=1e-9)
+
+
+def test_a_networks_destinations(client):
+    links = towns.grid(10, 10)
+    network, trips = irl.Network(links), towns.sample(links, 150, 1)
+
+    def batch():
+        fit = network.model(trips, list(towns.TRUTH)).likelihood.at([*towns.TRUTH.values()])
+        return fit.scores[fit.surprise > 0]
+
+    np.testing.assert_allclose(on_cluster(client, batch), batch(), atol=1e-9)

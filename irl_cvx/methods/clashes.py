@@ -88,7 +88,7 @@ class Clash:
             if rival < len(part.rivals):
                 break
             rival -= len(part.rivals)
-        own = getattr(part, "describe_rival", None)
+        own = getattr(part, "describe", None)
         return str(own(rival) if own else part.features.mdp.describe_pair(part.rivals.pair[rival]))
 
 

@@ -101,8 +101,8 @@ class RoutePart(Part):
         twin = np.zeros(len(step), dtype=bool)
         return Rivals(link, actions_of(turns, turn), pairs_of(turns, link, turn), step, twin)
 
-    def describe_rival(self, row: int) -> str:
-        return self._detours.describe(row)
+    def describe(self, rival: int) -> str:
+        return self._detours.describe(rival)
 
     def margins_for(self, weights: Floats) -> Floats:
         # Several methods, and then the check, ask about each answer.
