@@ -137,6 +137,9 @@ class TangentSum(Method):
         least = self.groups.minimum(self.model.margins_for(answer.weights))
         return Report(value=float(self.prices @ np.minimum(least, self.cap)))
 
+    def __repr__(self) -> str:
+        return "the tangents of the sum"
+
 
 def concave_margins(part: Part) -> cp.Expression:
     """All of a part's margins, for any term to use: a variable that is held below tangents."""

@@ -1,6 +1,7 @@
 """The likelihood of trips under the recursive logit, and its derivatives."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,9 +15,13 @@ from irl_cvx.networks.process import turning_shares
 from irl_cvx.networks.routing import Block, Routing
 from irl_cvx.networks.start import starting_weights
 from irl_cvx.networks.streets import Streets
+from irl_cvx.networks.system import System
 from irl_cvx.networks.trips import Trips
 
 _NO_VARIANCE = 1e-11  # as a share of the second moment, from which a variance is a difference
+_FEWEST_DESTINATIONS_FOR_A_PILOT = 100
+_PILOT_STRIDE = 12
+_MOST_PILOT_TRIALS = 12
 
 
 class RecursiveLogit(LogLikelihood):
@@ -101,7 +106,34 @@ class RecursiveLogit(LogLikelihood):
     def _start(self) -> Floats | None:
         if not self.turns.on_loops().any():
             return None
-        return starting_weights(self.turns, self.features / self.sizes)
+        start = starting_weights(self.turns, self.features / self.sizes)
+        with suppress(InputError):
+            return self._piloted(start / self.sizes) * self.sizes
+        return start
+
+    def _piloted(self, weights: Floats) -> Floats:
+        """Nearly the best weights for a few of the destinations, which spares rounds on all."""
+        nodes = np.unique(self.trips.destinations)
+        if len(nodes) < _FEWEST_DESTINATIONS_FOR_A_PILOT:
+            return weights
+        few = np.flatnonzero(np.isin(self.trips.destinations, nodes[::_PILOT_STRIDE]))
+        pilot = RecursiveLogit(self.streets, self.trips.take(few), self.names, progress=False)
+        fit, share = pilot.at(weights), 1.0
+        for _ in range(_MOST_PILOT_TRIALS):
+            variances, axes, units = fit.spectrum
+            kept = variances > _NO_VARIANCE
+            step = (
+                axes[:, kept] @ ((fit.gradient / units) @ axes[:, kept] / variances[kept]) / units
+            )
+            if step @ fit.gradient < 1:  # within the pilot's own sampling error
+                System(self.turns, self.features @ fit.weights).growth()  # or `InputError`
+                return fit.weights
+            trial = fit
+            with suppress(InputError):
+                trial = pilot.at(fit.weights + share * step)
+            is_better = trial.log_likelihood > fit.log_likelihood
+            fit, share = (trial, 1.0) if is_better else (fit, share / 3)
+        return weights
 
     def invisible(self, fit: Fit, outcomes: Mask, *, threshold: float = 1e-9) -> Floats:
         """The combinations of features on which all the routes open to each trip agree."""
@@ -148,7 +180,11 @@ class RouteFit(Fit):
 
     @property
     def policy(self) -> Floats:
-        return self._shares(self._moments[2])
+        if "_moments" in vars(self):
+            return self._shares(self._moments[2])
+        flows = np.zeros(len(self._usable))
+        flows[self._usable] = sum(own for _, own in self._routing.run(_block_flows, "Flows"))
+        return self._shares(flows)
 
     @cached_property
     def spectrum(self) -> tuple[Floats, Floats, Floats]:
@@ -168,6 +204,16 @@ class RouteFit(Fit):
         return np.vstack([self._observed - self._moments[0], root, sizes, -sizes])
 
 
+def _block_flows(block: Block, leaving: Floats | None = None) -> Floats:
+    """The flow on each turn. `leaving` holds y at each turn's source, if that is known."""
+    turns = block.system.turns
+    if leaving is None:
+        leaving = block.arrivals(np.ones(len(block.starts)))[turns.source]
+    return np.asarray(
+        block.system.odds * np.einsum("td,td->t", leaving, block.values[turns.target])
+    )
+
+
 def _block_moments(features: Floats, block: Block) -> tuple[Floats, Floats, Floats]:
     """Each trip's expected features, their second moment over all trips, and each turn's flow.
 
@@ -176,7 +222,7 @@ def _block_moments(features: Floats, block: Block) -> tuple[Floats, Floats, Floa
     """
     system, values, turns = block.system, block.values, block.system.turns
     leaving = block.arrivals(np.ones(len(block.starts)))[turns.source]
-    flows = system.odds * np.einsum("td,td->t", leaving, values[turns.target])
+    flows = _block_flows(block, leaving)
     means, onward = np.empty((len(block.starts), features.shape[1])), np.empty(features.shape)
     for i, feature in enumerate(features.T):
         slopes = system.solve(turns.matrix(system.odds * feature) @ values)

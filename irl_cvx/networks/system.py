@@ -44,7 +44,8 @@ class System:
             matrix = sp.eye_array(self.turns.n_links) - self.turns.matrix(self.odds)
             try:
                 # Without pivoting nothing cancels in a solve, so tiny values keep all their digits.
-                self._factors = splu(matrix.tocsc(), diag_pivot_thresh=0.0)
+                # Relaxed supernodes would pad the factors with zeros.
+                self._factors = splu(matrix.tocsc(), diag_pivot_thresh=0.0, relax=1)
             except RuntimeError as error:
                 raise no_values() from error
         return np.ascontiguousarray(self._factors.solve(right, "T" if transposed else "N"))

@@ -37,7 +37,7 @@ def street_map(tails: Floats, heads: Floats, values: Floats, label: str, ax: Axe
             array=values[shown],
             cmap=LinearSegmentedColormap.from_list("links", colours),
             norm=Normalize(-reach if is_signed else 0.0, reach),
-            linewidths=widest * (1 + 5 * np.abs(values[shown]) / reach) / 6,
+            linewidths=widest * (1 + 5 * np.sqrt(np.abs(values[shown]) / reach)) / 6,
         )
         ax.add_collection(lines)
         ax.figure.colorbar(lines, ax=ax, shrink=0.8).set_label(label, **AS_TEXT)

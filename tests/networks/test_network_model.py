@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import irl_cvx as irl
+from irl_cvx import analysis
 from irl_cvx.objectives import L1, Likelihood
 from tests.networks.towns import (
     TRUTH,
@@ -110,3 +111,17 @@ def test_trips_are_taken_with_repeats(town, fit):
     np.testing.assert_allclose(some.trip_log_likelihoods, whole.trip_log_likelihoods[[40, 3, 40]])
     with pytest.raises(irl.InputError, match="another Network"):
         irl.Network(town[0]).model(trips, ["time"])
+
+
+def test_a_held_out_score_is_the_likelihood_of_the_other_trips(town, model, fit):
+    links, other = town[0], sample(town[0], 5, 3, seed=1)
+    score = analysis.held_out(model, fit, irl.Network(links).read_trips(other))
+    expected = dense_log_likelihood(links, other, dict(zip(TRUTH, fit.weights, strict=True)))
+    assert score.fitted == pytest.approx(expected / len(other) / np.log(2))
+
+
+def test_a_pilot_on_few_destinations_starts_near_the_maximum():
+    links = grid(12, 12)
+    result = irl.Network(links).model(sample(links, 300, 3), list(TRUTH)).solve()
+    assert len(result.history) <= 5
+    np.testing.assert_allclose(result.weights, list(TRUTH.values()), atol=0.2)
