@@ -49,7 +49,7 @@ class Region(Method):
     @classmethod
     def of(cls, model: Vocabulary, loop: Loop) -> "Region":
         """The one region of a solve."""
-        region: Region = loop.memory.setdefault(cls, cls(model))
+        region: Region = loop.memory.setdefault(cls.__name__, cls(model))
         return region
 
     def start(self) -> None:
