@@ -33,12 +33,13 @@ class Clash:
         with suppress(InfeasibleError, SolverError):
             level, ranked = self._explore()
             if level <= self._zero:
-                is_tie = level >= -self._zero
+                is_tie = bool(level >= -self._zero)
                 rows = self._fewest(ranked, self._zero if is_tie else -self._zero)
                 named = "; ".join(map(self._describe, np.unique(self._cuts.rivals[rows])))
                 return (
                     f"No weights that are allowed make all of these choices {'strictly ' * is_tie}"
-                    f"best: {named}. Leave out one of them, add features, or use Likelihood()."
+                    f"best: {named}. There may be other conflicts. Add features, or use "
+                    "Likelihood(), which allows for noise."
                 )
         return ""
 

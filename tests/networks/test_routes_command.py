@@ -49,3 +49,15 @@ def test_broken_trips_are_counted_and_flows_are_written(command, capsys):
 def test_bad_input_is_named(command, capsys, options, message):
     assert main([*command, *options]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_tntp_network(tmp_path, capsys):
+    rows = [
+        f"{a}\t{b}\t1\t{length}\t1\t1\t1\t1\t0\t1\t;"
+        for a, b, length in [(1, 2, 1), (2, 3, 1), (2, 3, 2)]
+    ]
+    links, trips = tmp_path / "net.tntp", tmp_path / "trips.csv"
+    links.write_text("\n".join(["<NUMBER OF LINKS> 3", "<END OF METADATA>", *rows]))
+    trips_of([1, 2], [1, 2], [1, 3]).to_csv(trips, index=False)
+    assert main(["routes", str(links), str(trips), "--feature=length", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["weights"]["length"] == pytest.approx(-np.log(2))

@@ -129,3 +129,14 @@ def test_trips_that_conflict_are_named():
 def test_a_penalty_that_is_too_large_blames_no_trip(model):
     with pytest.warns(irl.DegenerateRewardWarning):
         assert "trip" not in str(model.solve(MarginL1(1e4)))
+
+
+def test_the_named_trips_of_a_noisy_sample_conflict_on_their_own():
+    network, trips = irl.Network(LINKS), sample(LINKS, 10, 8)
+    with pytest.warns(irl.IRLWarning) as caught:
+        network.model(trips, list(TRUTH)).solve(MarginL1())
+    blamed = [int(trip) for trip in re.findall(r"trip (\d+)", str(caught[0].message))]
+    assert 1 <= len(blamed) <= 4
+    few = network.model(trips[trips["trajectory"].isin(blamed)], list(TRUTH))
+    for weights in np.random.default_rng(0).normal([-3, 0, -2], 0.5, (30, 3)):
+        assert few.margins_for(weights).min() <= 1e-9
