@@ -51,11 +51,14 @@ def compare(
         Path | None,
         typer.Option(metavar="DIR", help="For results.csv, report.html and summary.md."),
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Keep the rows in --output, and run only the others.")
+    ] = False,
     tolerance: Annotated[list[float] | None, _run_option("1e-6 by default. Repeat it.")] = None,
     slack: Annotated[float, _run_option("The violation and gap that count as success.")] = 1e-4,
     time_limit: Annotated[float | None, _run_option("Seconds: 30, or 1 if quick.")] = None,
     memory_limit: Annotated[float | None, _run_option("Megabytes: 90% of what is free.")] = None,
-    repeats: Annotated[int | None, _run_option("For the medians: 3, or 1 if quick.")] = None,
+    repeats: Annotated[int | None, _run_option("For the spread: 3, or 1 if quick.")] = None,
     threads: Annotated[int, _run_option("For linear algebra.")] = 1,
     jobs: Annotated[int | None, _run_option("Runs at a time. More than 1 disturbs times.")] = None,
     columns: inputs.Columns = None,
@@ -90,20 +93,28 @@ def compare(
             objectives = {name: get_objective(name, **parameters)}
         _require_inputs_safe(output, (transitions, expert or transitions, Path(features)))
 
-    results = compare_solvers(
-        problems,
-        objectives or None,
-        solvers or None,
-        tolerances=tolerance or 1e-6,
-        slack=slack,
-        quick=quick,
-        time_limit=time_limit,
-        memory_limit=memory_limit,
-        repeats=repeats,
-        threads=threads,
-        output=output,
-        n_jobs=jobs,
-    )
+    try:
+        results = compare_solvers(
+            problems,
+            objectives or None,
+            solvers or None,
+            tolerances=tolerance or 1e-6,
+            slack=slack,
+            quick=quick,
+            time_limit=time_limit,
+            memory_limit=memory_limit,
+            repeats=repeats,
+            threads=threads,
+            output=output,
+            resume=resume,
+            n_jobs=jobs,
+        )
+    except KeyboardInterrupt:
+        advice = "Without --output, no rows were saved."
+        if output is not None:
+            advice = f"Any finished rows are in {printable(str(output))}. Add --resume to go on."
+        print(f"The comparison was interrupted. {advice}", file=sys.stderr)
+        raise
     print(markdown_table(results), end="")
     if output is not None:
         print(f"\nThe report is {printable(str(output / 'report.html'))}.")

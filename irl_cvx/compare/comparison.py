@@ -8,30 +8,19 @@ import uuid
 from collections.abc import Sequence
 from contextlib import closing
 from itertools import product
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from irl_cvx.batches import run_batch
 from irl_cvx.compare import entries, isolation, machine
+from irl_cvx.compare.digest import digest
 from irl_cvx.compare.families import suite, suite_objectives
-from irl_cvx.compare.judging import Run, judge
+from irl_cvx.compare.judging import Run
+from irl_cvx.compare.ledger import COSTS, Ledger
 from irl_cvx.compare.measuring import ANSWERED, measure
-from irl_cvx.compare.report import markdown_table, write_report
-from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import require_count, require_number
-from irl_cvx.tables import write_table
-from irl_cvx.tables.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_COSTS = ("seconds", "compile_seconds", "solve_seconds", "iterations", "peak_mb")
-_COLUMNS = (
-    *("problem", "family", "states", "features", "objective", "class", "solver", "tolerance"),
-    *("status", "success", "false_optimum", *_COSTS, "rounds", "calls"),
-    *("value", "distance", "violation", "gap", "degenerate", "used", "repeats", "reason"),
-    *("slack", "time_limit", "threads", "hardware", "versions"),
-)
 
 
 def compare_solvers(
@@ -48,6 +37,7 @@ def compare_solvers(
     repeats: int | None = None,
     threads: int = 1,
     output: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> pd.DataFrame:
@@ -76,12 +66,14 @@ def compare_solvers(
     memory_limit : float, optional
         Megabytes for a run's process, the interpreter included. By default, 90% of what is free.
     repeats : int, optional
-        How many runs the medians are taken over; 3 by default. A failure is not repeated.
+        How many runs give the medians and the spread; 3 by default. A failure is not repeated.
     threads : int
         For the linear algebra of each run.
     output : str or path, optional
         A folder for ``results.csv``, which is saved after every row, and for ``report.html`` and
         ``summary.md``, which are written at the end or on an interrupt.
+    resume : bool
+        Whether to keep the rows that `output` already holds, and run only the others.
     n_jobs : int, optional
         Runs at a time, as in joblib. Runs that share a machine disturb each other's times.
     progress : bool, optional
@@ -92,6 +84,8 @@ def compare_solvers(
         A row per run. ``success`` is the verdict, ``status`` and ``reason`` explain it, and
         ``false_optimum`` marks a claim of "optimal" that did not pass our checks.
     """
+    import joblib
+
     time_limit = (1.0 if quick else 30.0) if time_limit is None else time_limit
     repeats = (1 if quick else 3) if repeats is None else repeats
     tolerances = entries.listed(tolerances)
@@ -109,13 +103,16 @@ def compare_solvers(
     objectives = entries.as_objectives(objectives, constraints)
     problems = entries.as_problems(suite(quick=quick) if problems is None else problems)
 
-    pickles = {problem: isolation.packed(problem.model, problem.name) for problem in problems}
+    pickles: dict[Any, bytes] = {each: isolation.packed(each.model, each.name) for each in problems}
     pickles |= {entry: isolation.packed(entry, entry.label) for entry in (*objectives, *solvers)}
     limits = isolation.Limits(uuid.uuid4().hex, threads, memory_limit)
+    settings = float(time_limit), memory_limit and float(memory_limit), int(repeats), int(threads)
+    identities = {entry: digest(entry) for entry in pickles}
     jobs: list[tuple[Any, ...]] = []
     for problem, objective, solver, tolerance in product(problems, objectives, solvers, tolerances):
+        what = [identities[entry] for entry in (problem, objective, solver)], float(tolerance)
         heading = {
-            "position": len(jobs),
+            "key": digest((what, settings)),
             "problem": problem.name,
             "family": problem.family,
             "states": problem.size,
@@ -123,19 +120,23 @@ def compare_solvers(
             "objective": objective.label,
             "solver": solver.label,
             "tolerance": tolerance,
-            "slack": slack,
             "time_limit": time_limit,
             "threads": threads,
         }
         parts = pickles[problem], pickles[objective], pickles[solver]
         jobs.append((heading, parts, repeats, limits))
 
-    ledger = _Ledger(slack, output)
+    ledger = Ledger([heading["key"] for heading, *_ in jobs], slack, output)
+    if resume:
+        ledger.resume()
+    jobs = [job for job in jobs if job[0]["key"] not in ledger]
     runs: Any = run_batch(
         _run, jobs, title="Comparing", n_jobs=n_jobs, progress=progress, ordered=False
     )
     try:
-        with closing(runs):
+        # A run has its own process, so threads suffice. They hand back each row as it ends, where
+        # joblib's processes hold rows until a batch is full, and lose them on an interrupt.
+        with joblib.parallel_config(prefer="threads"), closing(runs):
             for run in runs:
                 ledger.add(run)
     finally:
@@ -158,44 +159,8 @@ def _run(heading: Run, pickles: tuple[bytes, ...], repeats: int, limits: isolati
         **heading,
         **min(answers, key=lambda answer: answer["score"]),
         **{key: max(answer[key] for answer in answers) for key in ("violation", "refuted")},
-        **{key: statistics.median(answer[key] for answer in answers) for key in _COSTS},
+        **{key: statistics.median(answer[key] for answer in answers) for key in COSTS},
+        "fastest": min(answer["seconds"] for answer in answers),
+        "slowest": max(answer["seconds"] for answer in answers),
         "repeats": repeats,
     }
-
-
-class _Ledger:
-    """The rows so far, judged anew and saved whenever one arrives."""
-
-    def __init__(self, slack: float, output: str | os.PathLike[str] | None) -> None:
-        self._slack = slack
-        self._cases: dict[tuple[str, str], list[Run]] = {}
-        self._rows: dict[int, Run] = {}
-        self._folder = None if output is None else Path(output).expanduser()
-        if self._folder is not None:
-            try:
-                self._folder.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise InputError(f"Cannot make the folder {output}: {error.strerror}.") from error
-
-    def add(self, run: Run) -> None:
-        case = self._cases.setdefault((run["problem"], run["objective"]), [])
-        case.append(run)
-        self._rows |= {row["position"]: row for row in judge(case, self._slack)}
-        if self._folder is not None:
-            write_table(self.table(), self._folder / "results.csv")
-
-    def table(self) -> pd.DataFrame:
-        import pandas as pd
-
-        rows = [self._rows[position] for position in sorted(self._rows)]
-        table = pd.DataFrame(rows, columns=list(_COLUMNS))
-        return table.astype({"degenerate": "boolean", "rounds": "Int64", "calls": "Int64"})
-
-    def write_reports(self) -> None:
-        if self._folder is None or not self._rows:
-            return
-        table = self.table()
-        write_table(table, self._folder / "results.csv")
-        with replacing(self._folder / "summary.md") as draft:
-            draft.write_text(markdown_table(table), encoding="utf-8")
-        write_report(table, self._folder / "report.html")

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from irl_cvx.compare import figures
+from irl_cvx.compare import figures, summary
+from irl_cvx.compare.advice import partial_notice, recommend
+from irl_cvx.compare.entries import AUTO, listed
 from irl_cvx.compare.measuring import UNSUPPORTED
-from irl_cvx.compare.summary import SHIFT, contested, summarize, with_text_labels
+from irl_cvx.compare.summary import comparable, summarize, tidied, with_entries
 from irl_cvx.display.results import printable
 from irl_cvx.tables.files import replacing
 
@@ -29,6 +31,8 @@ _FIGURES = {
     "solved": ("solved", ",.0f"),
     "false_optima": ("false optima", ",.0f"),
     "seconds": ("seconds", ".3f"),
+    "fastest": ("fastest", ".3f"),
+    "slowest": ("slowest", ".3f"),
     "ratio": ("ratio", ".2f"),
     "compile_seconds": ("compile s", ".3f"),
     "solve_seconds": ("solve s", ".3f"),
@@ -39,18 +43,21 @@ _FIGURES = {
     "gap": ("gap", ".1g"),
 }
 _COSTS = ("compile_seconds", "solve_seconds", "iterations", "peak_mb", "violation", "gap")
-_SCORES = ("solved", "runs", "false_optima", "seconds", "ratio")
-_SHADES = (1.25, 2, 5)  # the ratios at which a cell's colour changes
+_SCORES = ("solved", "runs", "false_optima", "seconds", "fastest", "slowest", "ratio")
+_SHADES = (2, 5)  # the ratios at which the colour of a cell that does not lead changes
 
 
 def markdown_table(results: pd.DataFrame, by: str | Sequence[str] = "objective") -> str:
-    """The table of `summarize` in Markdown, with the limits, hardware and versions below it."""
-    table = summarize(results, by).drop(columns=list(_COSTS))
-    if results["tolerance"].nunique() == 1:
-        table = table.drop(columns="tolerance")
+    """The table of `summarize` in Markdown, then the recommendations and the conditions."""
+    results, rows = tidied(results), comparable(results)
+    scores, groups = summarize(rows if len(rows) else results, by), listed(by)
+    scores["leads"] &= len(rows) > 0
+    tolerance = ["tolerance"] if results["tolerance"].nunique() > 1 else []
+    names = [*groups, "solver", *tolerance, "runs", "solved", "false_optima", "seconds", "ratio"]
+    records = [_in_words(score) for _, score in _with_ties(scores, groups).iterrows()]
     columns = []
-    for name in table.columns:
-        cells = [_heading(name), *(_shown(name, value) for value in table[name])]
+    for name in names:
+        cells = [_heading(name), *(record[name] for record in records)]
         is_figure = name in _FIGURES
         cells = cells if is_figure else [_as_markdown(cell) for cell in cells]
         width = max(map(len, cells))
@@ -58,7 +65,24 @@ def markdown_table(results: pd.DataFrame, by: str | Sequence[str] = "objective")
         columns.append([padded[0], "-" * (width - 1) + (":" if is_figure else "-"), *padded[1:]])
     lines = [f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True)]
     facts = [f"- {name}: {_as_markdown(text)}" for name, text in _conditions(results).items()]
-    return "\n".join([*lines, "", *facts, ""])
+    advice = [f"For {each.subject}: {each.choice} {each.reason}" for each in recommend(rows)]
+    notes = [_as_markdown(text) for text in (partial_notice(results), *advice) if text]
+    return "\n\n".join(["\n".join(lines), *notes, "\n".join(facts)]) + "\n"
+
+
+def _with_ties(scores: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
+    leaders = scores.groupby(list(groups) or np.zeros(len(scores)))["leads"].transform("sum")
+    verdicts = np.where(scores["leads"], np.where(leaders > 1, "tie", "best"), "")
+    return scores.assign(verdict=verdicts)
+
+
+def _in_words(score: Any) -> dict[str, str]:
+    cells = {name: _shown(name, value) for name, value in score.items()}
+    if score["solver"] == AUTO and score["used"]:
+        cells["solver"] += f" ({score['used']})"
+    if score["fastest"] < score["slowest"]:
+        cells["seconds"] += f" ({cells['fastest']} to {cells['slowest']})"
+    return cells | {"ratio": f"{score['verdict']} {cells['ratio']}".strip()}
 
 
 def write_report(results: pd.DataFrame, path: str | os.PathLike[str]) -> None:
@@ -70,10 +94,10 @@ def write_report(results: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         From `compare_solvers`, or read from its ``results.csv``.
     path : str or path
     """
-    results = _with_entries(with_text_labels(results))
-    rows = contested(results)
+    results = with_entries(tidied(results), among=results)
+    rows = comparable(results)
     styles = figures.line_styles(list(results["entry"].unique()))
-    sections = [_overview(results)]
+    sections = [_opening(results, rows), _overview(results)]
     if len(rows):
         sections.append(_ranking(rows, styles))
     for objective, own in rows.groupby("objective", sort=False):
@@ -84,11 +108,14 @@ def write_report(results: pd.DataFrame, path: str | os.PathLike[str]) -> None:
         draft.write_text(page.replace("<!-- sections -->", "\n".join(sections)), encoding="utf-8")
 
 
-def _with_entries(results: pd.DataFrame) -> pd.DataFrame:
-    """An entry is a solver, at one tolerance if there are several."""
-    if results["tolerance"].nunique() == 1:
-        return results.assign(entry=results["solver"])
-    return results.assign(entry=results["solver"] + results["tolerance"].map(" at {:g}".format))
+def _opening(results: pd.DataFrame, rows: pd.DataFrame) -> str:
+    notice = partial_notice(results)
+    advice = "".join(
+        f'<div class="advice"><small>For {_text(each.subject)}</small><b>{_text(each.choice)}</b>'
+        f"{_text(each.reason)}</div>"
+        for each in recommend(rows)
+    )
+    return (f'<p class="partial">{notice}</p>' if notice else "") + advice
 
 
 def _overview(results: pd.DataFrame) -> str:
@@ -107,19 +134,20 @@ def _overview(results: pd.DataFrame) -> str:
 
 def _ranking(rows: pd.DataFrame, styles: figures.Styles) -> str:
     return (
-        "<h2>Which solver</h2><p>Mean time as a multiple of the row's best, so 1.0 wins. A run "
-        "that did not succeed is charged the time limit. A dash is a cone that the solver does "
-        "not take.</p>" + _matrix(rows, "objective", list(styles))
+        "<h2>Which solver</h2><p>Each cell is a mean time as a multiple of the row's least. Times "
+        "that differ by no more than the noise are a tie. A run that did not succeed is charged "
+        "the time limit. A dash is a cone that the solver does not take.</p>"
+        + _matrix(rows, "objective", list(styles))
     )
 
 
 def _matrix(rows: pd.DataFrame, by: str, entries: Sequence[str]) -> str:
-    scores = summarize(rows, [by, "entry"])
+    scores = _with_ties(with_entries(summarize(rows, by), among=rows), [by])
     lines = []
     for label, own in scores.groupby(by, sort=False):
-        found, best = own.set_index("entry"), own["seconds"].min()
+        found = own.set_index("entry")
         cells = [
-            _ratio(found.loc[entry], best) if entry in found.index else "<td>&ndash;</td>"
+            _ratio(found.loc[entry]) if entry in found.index else "<td>&ndash;</td>"
             for entry in entries
         ]
         lines.append(f"<tr><th>{_text(label)}</th>{''.join(cells)}</tr>")
@@ -127,18 +155,20 @@ def _matrix(rows: pd.DataFrame, by: str, entries: Sequence[str]) -> str:
     return _framed("matrix", head, lines)
 
 
-def _ratio(score: Any, best: float) -> str:
+def _ratio(score: Any) -> str:
     share = f"<small>{score['solved']} of {score['runs']} solved</small>"
     if not score["solved"]:
         return f'<td class="none">{share}</td>'
-    ratio = score["seconds"] / best
     note = share if score["solved"] < score["runs"] else ""
-    return f'<td class="shade{np.searchsorted(_SHADES, ratio)}">{ratio:,.1f}{note}</td>'
+    if score["solver"] == AUTO and score["used"]:
+        note += f"<small>took {_text(score['used'])}</small>"
+    shade = 0 if score["leads"] else 1 + np.searchsorted(_SHADES, score["ratio"])
+    return f'<td class="shade{shade}">{score["ratio"]:,.1f} {score["verdict"]}{note}</td>'
 
 
 def _objective(label: str, rows: pd.DataFrame, styles: figures.Styles) -> str:
     classes = ", ".join(name for name in rows["class"].unique() if name)
-    scores = _with_entries(summarize(rows, []))
+    scores = _with_ties(with_entries(summarize(rows, []), among=rows), [])
     entries = [entry for entry in styles if entry in set(rows["entry"][rows.status != UNSUPPORTED])]
     pictures = [_picture("Performance profile", figures.performance_profile(rows, styles))]
     for family, own in rows.groupby("family", sort=False):
@@ -151,7 +181,7 @@ def _objective(label: str, rows: pd.DataFrame, styles: figures.Styles) -> str:
     )
     return (
         f"<h2>{_text(label)} <span>{_text(classes)}</span></h2>"
-        + _table(scores, ("entry", *_SCORES, *_COSTS))
+        + _table(scores, ("entry", *_SCORES, "verdict", *_COSTS))
         + (_matrix(rows, "family", entries) if rows["family"].nunique() > 1 else "")
         + f'<ul class="legend">{legend}</ul><div class="pictures">{"".join(pictures)}</div>'
     )
@@ -171,7 +201,7 @@ def _troubles(results: pd.DataFrame) -> str:
 
 
 def _every_run(results: pd.DataFrame) -> str:
-    columns = ("problem", "objective", "entry", "status", "value", "seconds", *_COSTS)
+    columns = ("problem", "objective", "entry", "used", "status", "value", "seconds", *_COSTS)
     return (
         f"<h2>Every run</h2><details><summary>Show {len(results):,} rows</summary>"
         f"{_table(results, columns)}</details>"
@@ -186,8 +216,12 @@ def _method(results: pd.DataFrame) -> str:
         "slack of the best among the most nearly feasible answers. Both are relative. A false "
         "optimum is an answer that a solver called optimal and that failed a check, even if a "
         "later attempt passed.</p><p>Seconds cover the whole solve and its certificate. Their "
-        f"means are geometric, shifted by {SHIFT:g} s. Over the successes, compile time, solve "
-        "time and iterations are medians, and memory, violation and gap are the worst.</p><dl>"
+        f"means are geometric, shifted by {summary.SHIFT:g} s. Over the successes, compile time, "
+        "solve time and iterations are medians, and memory, violation and gap are the worst.</p>"
+        "<p>Among the solvers that solved the most, one ties with the best unless its fastest "
+        f"repeats took over {summary.NOISE:g} times as long as the best's slowest. Without the "
+        f"spread of {summary.ENOUGH_REPEATS} repeats, the factor is {summary.UNMEASURED_NOISE:g}."
+        "</p><dl>"
         + "".join(f"<dt>{name}</dt><dd>{_text(text)}</dd>" for name, text in facts)
         + "</dl>"
     )

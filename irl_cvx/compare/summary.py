@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 SHIFT = 0.01
 _CASE = ["problem", "objective"]
-_LABELS = ("problem", "family", "objective", "class", "solver", "reason")
+_LABELS = ("problem", "family", "objective", "class", "solver", "reason", "used")
+# A few repeats understate the noise, so one solver's fastest time must pass another's slowest by
+# a factor before it counts as slower. The factor is larger where the spread is all but unknown.
+NOISE, UNMEASURED_NOISE, ENOUGH_REPEATS = 1.1, 3.0, 3
 
 
 def summarize(
@@ -43,6 +46,9 @@ def summarize(
         ``runs``, ``solved``, ``false_optima``, the mean ``seconds``, and its ``ratio`` to the
         group's best. Over the successes, the medians of ``compile_seconds``, ``solve_seconds``
         and ``iterations``, and the largest ``peak_mb``, ``violation`` and ``gap``.
+        ``fastest`` and ``slowest`` are the same mean over each run's extreme repeats. ``leads``
+        marks those that solved the most and are not slower than the best of them beyond the
+        noise; several are a tie. ``used`` names the solvers that gave the answers.
     """
     require_number("shift", shift)
     groups = listed(by)
@@ -53,29 +59,56 @@ def summarize(
     rows = rows[rows.assign(took=rows["status"] != UNSUPPORTED).groupby(keys).took.transform("any")]
     typical = dict.fromkeys(("compile_seconds", "solve_seconds", "iterations"), "median")
     worst = dict.fromkeys(("peak_mb", "violation", "gap"), "max")
-    charged = rows["seconds"].where(rows["success"], rows["time_limit"]).astype(float)
+    times = ["seconds", "fastest", "slowest"]
+    charged = rows[times].where(rows["success"], rows["time_limit"], axis=0).astype(float)
+    is_measured = ~rows["success"] | (rows["timings"] >= ENOUGH_REPEATS)
     rows = rows.assign(
-        logarithm=np.log(charged + shift),
+        noise=np.where(is_measured, NOISE, UNMEASURED_NOISE),
+        **{name: np.log(charged[name] + shift) for name in times},
         **{name: rows[name].where(rows["success"]) for name in typical | worst},
     )
     table = rows.groupby(keys, sort=False).agg(
         runs=("success", "size"),
         solved=("success", "sum"),
         false_optima=("false_optimum", "sum"),
-        seconds=("logarithm", "mean"),
+        seconds=("seconds", "mean"),
         **{name: (name, how) for name, how in (typical | worst).items()},
+        fastest=("fastest", "mean"),
+        slowest=("slowest", "mean"),
+        noise=("noise", "max"),
+        used=("used", lambda names: ", ".join(sorted(set(names) - {""}))),
     )
-    table = table.reset_index().assign(seconds=np.exp(table["seconds"].to_numpy()) - shift)
+    table = table.reset_index()
+    table[times] = np.exp(table[times]) - shift
     group = table.groupby(groups or np.zeros(len(table)), sort=False)
     ratio = (table["seconds"] / group["seconds"].transform("min")).where(table["solved"] > 0)
     table.insert(len(keys) + 4, "ratio", ratio)
-    return table.iloc[np.lexsort((table["seconds"], group.ngroup()))].reset_index(drop=True)
+    table["leads"] = False
+    for _, own in group:
+        table.loc[own.index, "leads"] = _leads(own)
+    order = np.lexsort((table["seconds"], group.ngroup()))
+    return table.drop(columns="noise").iloc[order].reset_index(drop=True)
 
 
-def with_text_labels(results: pd.DataFrame) -> pd.DataFrame:
-    """Undo what reading a CSV file does to labels that are empty or look like numbers."""
+def _leads(scores: pd.DataFrame) -> pd.Series:
+    is_reliable = scores["solved"] == scores["solved"].max()
+    best = scores[is_reliable].sort_values("seconds").iloc[0]
+    reach = best["slowest"] * scores["noise"].clip(lower=best["noise"])
+    return is_reliable & (scores["solved"] > 0) & (scores["fastest"] <= reach)
+
+
+def tidied(results: pd.DataFrame) -> pd.DataFrame:
+    """Rows with every column, and with labels as text, whatever reading a CSV file made of them.
+
+    A file that does not record the spread counts as one whose runs were not repeated.
+    """
     if results.empty:
         raise InputError("The results have no rows.")
+    if "fastest" not in results:
+        results = results.assign(fastest=results["seconds"], slowest=results["seconds"])
+        results["timings"] = 1
+    defaults = {"used": "", "planned": len(results), "timings": results["repeats"]}
+    results = results.assign(**{name: defaults[name] for name in defaults if name not in results})
     return results.assign(
         **{name: results[name].astype(str).where(results[name].notna(), "") for name in _LABELS}
     )
@@ -83,9 +116,25 @@ def with_text_labels(results: pd.DataFrame) -> pd.DataFrame:
 
 def contested(results: pd.DataFrame) -> pd.DataFrame:
     """The rows, but for problems on which the objective refused to run for every solver."""
-    rows = with_text_labels(results)
+    rows = tidied(results)
     ran = rows.assign(ran=~rows["status"].isin([INAPPLICABLE, UNSUPPORTED]))
     return rows[ran.groupby(_CASE)["ran"].transform("any")]
+
+
+def comparable(results: pd.DataFrame) -> pd.DataFrame:
+    """The contested rows, with their entries, less problems that some solver has yet to finish."""
+    results = with_entries(tidied(results), among=results)
+    rows = contested(results)
+    if len(results) >= results["planned"].max():
+        return rows
+    return rows[rows.groupby(_CASE)["entry"].transform("nunique") == results["entry"].nunique()]
+
+
+def with_entries(table: pd.DataFrame, *, among: pd.DataFrame) -> pd.DataFrame:
+    """An entry is a solver, at one tolerance if there are several among the given rows."""
+    if among["tolerance"].nunique() <= 1 or table.empty:
+        return table.assign(entry=table["solver"])
+    return table.assign(entry=table["solver"] + table["tolerance"].map(" at {:g}".format))
 
 
 def profiles(rows: pd.DataFrame) -> dict[str, Floats]:

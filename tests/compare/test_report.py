@@ -93,3 +93,66 @@ def test_saved_rows_make_a_report_whatever_happened(results, tmp_path, kept):
     write_report(saved, tmp_path / "report.html")
     assert f"Show {len(rows)} rows" in Page(tmp_path / "report.html").text
     assert markdown_table(saved) == markdown_table(rows)
+
+
+def timed(results, **times):
+    """One problem, on which each solver has its (fastest, median, slowest) of three repeats."""
+    spread = pd.DataFrame(times.values(), columns=["fastest", "seconds", "slowest"])
+    rows = results.iloc[[0] * len(times)].reset_index(drop=True)
+    return rows.assign(solver=list(times), used="B", repeats=3, **spread)
+
+
+@pytest.mark.parametrize(
+    ("other", "repeats", "leaders"),
+    [
+        ((1.1, 2.0, 2.1), 3, ["A", "B"]),  # the ranges overlap
+        ((1.3, 1.3, 1.3), 3, ["A", "B"]),  # they are less than a tenth apart
+        ((1.4, 1.5, 1.6), 3, ["A"]),
+        ((1.4, 1.5, 1.6), 2, ["A", "B"]),
+        ((4.0, 4.0, 4.0), 1, ["A"]),
+    ],
+)
+def test_a_difference_inside_the_noise_is_a_tie(results, other, repeats, leaders):
+    rows = timed(results, A=(0.9, 1.0, 1.2), B=other).assign(repeats=repeats)
+    assert summarize(rows).query("leads")["solver"].tolist() == leaders
+    text = markdown_table(rows)
+    assert f"For goal on small: Use {' or '.join(leaders)}." in text
+    assert ("best" in text) == (len(leaders) == 1)
+    assert "1.000 (0.900 to 1.200)" in text
+
+
+def test_rows_without_their_spread_name_no_narrow_winner(results):
+    rows = timed(results, A=(1, 1, 1), B=(2, 2, 2)).drop(columns=["fastest", "slowest"])
+    assert summarize(rows)["leads"].all()
+
+
+def test_solving_more_counts_before_speed(results):
+    slow = results.assign(seconds=results["seconds"].where(results["solver"] == "B", 23.0))
+    assert summarize(slow)["solver"].tolist() == ["B", "A"]
+    assert "Use A. It passed the checks on 2 of 2 problems" in markdown_table(slow)
+    assert "B (inaccurate) did not always succeed" in markdown_table(slow)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"),
+    [
+        (1.05, "Keep the automatic choice, which took B."),
+        (2.0, "With the automatic choice, which took B, it takes 2.0 times as long."),
+    ],
+)
+def test_the_page_opens_with_advice_on_the_automatic_choice(results, tmp_path, seconds, words):
+    write_report(timed(results, A=(1, 1, 1), auto=[seconds] * 3), tmp_path / "report.html")
+    text = Page(tmp_path / "report.html").text
+    assert text.index(words) < text.index("Which solver")
+    assert "is partial" not in text
+
+
+def test_a_partial_comparison_says_so_and_ranks_on_shared_problems(results, tmp_path):
+    rows = results[:3].assign(planned=6)  # B has yet to meet the large problem
+    write_report(rows, tmp_path / "report.html")
+    for text in (markdown_table(rows), Page(tmp_path / "report.html").text):
+        assert "partial: it has 3 of 6 rows" in text
+        assert "goal on small" in text
+    apart = rows[1:]
+    write_report(apart, tmp_path / "report.html")
+    assert "Use " not in markdown_table(apart) + Page(tmp_path / "report.html").text
