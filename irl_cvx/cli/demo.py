@@ -2,6 +2,7 @@
 
 import numpy as np
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 from irl_cvx import Grid, Model
@@ -13,7 +14,7 @@ _ARROWS = "^>v<"
 
 
 def demo(solver: inputs.Solver = None) -> None:
-    """Recover a gridworld's reward with three objectives, and check each answer."""
+    """Recover a gridworld's reward with three objectives, and set each beside the truth."""
     from irl_cvx.objectives import Feasibility, MarginL1, MaxMargin
     from irl_cvx.worlds import klein_gridworld
 
@@ -21,32 +22,61 @@ def demo(solver: inputs.Solver = None) -> None:
     model, grid = Model(world.mdp, world.expert), world.mdp.grid
     assert grid is not None
     experts_return = world.true_return(world.expert.policy)
-    results = {
-        "Margin + L1 (Ng and Russell)": model.solve(MarginL1(), solver=solver),
-        "Max-margin (Abbeel and Ng)": model.solve(MaxMargin(), solver=solver),
-        "Feasibility on M (Klein, Geist and Pietquin)": model.solve(Feasibility(), solver=solver),
+    aims = {
+        "Margin + L1 (Ng and Russell)": (
+            MarginL1(),
+            "It prefers a reward that is zero in most states, as the true one happens to be.",
+        ),
+        "Max-margin (Abbeel and Ng)": (
+            MaxMargin(),
+            "It seeks a policy that visits states as the expert does, and the reward is only a "
+            "by-product.",
+        ),
+        "Feasibility on M (Klein, Geist and Pietquin)": (
+            Feasibility(),
+            "Its reward must sum to zero, so a penalty somewhere balances the goal.",
+        ),
     }
-    console = Console(highlight=False, markup=False, soft_wrap=True)
-    console.print("The true reward, which the objectives never see, and the expert", style="bold")
-    console.print(_picture(grid, world.reward, world.expert.policy))
+    results = {title: model.solve(term, solver=solver) for title, (term, _) in aims.items()}
+    console = Console(highlight=False, markup=False)
+    console.print(
+        "An expert walks a slippery grid to its top right corner. Three objectives see its moves, "
+        "but never its reward. A dot is a reward of zero."
+    )
     for title, result in results.items():
         console.print(f"\n{title}: {result.objective} on {result.solver}", style="bold")
-        console.print(_picture(grid, result.reward, result.policy))
-        console.print(" ".join(verdict(result)))
-        share = world.true_return(result.policy) / experts_return
-        console.print(f"Its policy earns {share:.1%} of the expert's true return.")
-
-
-def _picture(grid: Grid, reward: Floats, policy: Floats) -> Text:
-    """The reward, coloured by sign, beside the policy's likeliest actions."""
-    lines = []
-    for states in grid.cells:
-        line = Text()
-        for value in reward[states]:
-            is_zero = abs(value) < 0.005 * largest(reward)
-            style = "dim" if is_zero else "green" if value > 0 else "red"
-            line.append(f"{'.':>7}" if is_zero else f"{value:7.2f}", style=style)
-        lines.append(
-            line.append("     " + " ".join(_ARROWS[a] for a in np.argmax(policy[states], axis=1)))
+        pictures = Table(box=None, header_style="", pad_edge=False)
+        for heading in ("true reward", "recovered", "expert", "learned"):
+            pictures.add_column(heading, justify="right", overflow="fold")
+        pictures.add_row(
+            _rewards(grid, world.reward, gap=""),  # so that all four fit in 80 columns
+            _rewards(grid, result.reward, gap=" "),
+            *(_arrows(grid, policy) for policy in (world.expert.policy, result.policy)),
         )
-    return Text("\n").join(lines)
+        console.print(pictures)
+        share = world.true_return(result.policy) / experts_return
+        console.print(aims[title][1])
+        console.print(" ".join(verdict(result)))
+        console.print(f"Its policy earns {share:.1%} of the expert's true return.")
+    console.print(
+        "\nThe rewards differ because many rewards lead to the same behaviour, and each objective "
+        "has its own rule for choosing among them.",
+        style="bold",
+    )
+
+
+def _rewards(grid: Grid, reward: Floats, gap: str) -> Text:
+    """The reward, coloured by sign."""
+
+    def cell(value: float) -> Text:
+        if abs(value) < 0.005 * largest(reward):
+            return Text(f"{'.':>5}", style="dim")
+        return Text(f"{value:5.2f}", style="green" if value > 0 else "red")
+
+    return Text("\n").join(Text(gap).join(map(cell, reward[states])) for states in grid.cells)
+
+
+def _arrows(grid: Grid, policy: Floats) -> Text:
+    """The policy's likeliest actions."""
+    actions = np.argmax(policy, axis=1)
+    return Text("\n".join(" ".join(_ARROWS[a] for a in actions[row]) for row in grid.cells))
