@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from irl_cvx.compare.entries import AUTO
 from irl_cvx.compare.measuring import INFEASIBLE, UNBOUNDED, UNSUPPORTED
-from irl_cvx.compare.summary import ENOUGH_REPEATS, UNMEASURED_NOISE, summarize, with_entries
+from irl_cvx.compare.summary import ENOUGH_REPEATS, NOISE, UNMEASURED_NOISE, summarize, with_entries
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,14 +27,14 @@ def recommend(rows: pd.DataFrame) -> list[Advice]:
 
 
 def partial_notice(results: pd.DataFrame) -> str:
-    """A warning that planned rows are missing, or nothing."""
-    planned = results["planned"].max()
-    if not len(results) < planned:
+    """A warning that planned runs are missing, or nothing."""
+    planned, finished = results["planned"].max(), results["finished"].sum()
+    if not finished < planned:
         return ""
     return (
-        f"This comparison is partial: it has {len(results):,} of {planned:,.0f} rows. Solvers are "
-        "ranked only on problems that all those shown have finished. To go on, repeat the command "
-        "with --resume, or the call with resume=True."
+        f"This comparison is partial: it has {len(results):,} of {planned:,.0f} rows, {finished:,} "
+        "of them with all their repeats. Solvers are ranked only on problems that all those shown "
+        "have met. To go on, repeat the command with --resume, or the call with resume=True."
     )
 
 
@@ -62,6 +62,7 @@ def _advise(objective: str, rows: pd.DataFrame) -> Advice:
                 f"{UNMEASURED_NOISE:g} counts."
             )
     slower = scores[~scores["leads"] & (scores["solved"] == chosen["solved"])]
+    slower = slower[slower["fastest"] > NOISE * chosen["slowest"]]  # the choice may not be the best
     for place, (_, other) in enumerate(slower.iterrows()):
         if place == 0 or other["solver"] == AUTO:
             factor = other["seconds"] / chosen["seconds"]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import statistics
 import uuid
 from collections.abc import Sequence
 from contextlib import closing
@@ -15,8 +14,8 @@ from irl_cvx.compare import entries, isolation, machine
 from irl_cvx.compare.digest import digest
 from irl_cvx.compare.families import suite, suite_objectives
 from irl_cvx.compare.judging import Run
-from irl_cvx.compare.ledger import COSTS, Ledger
-from irl_cvx.compare.measuring import ANSWERED, measure
+from irl_cvx.compare.ledger import Ledger
+from irl_cvx.compare.measuring import measure
 from irl_cvx.mdp.arrays import require_count, require_number
 
 if TYPE_CHECKING:
@@ -106,7 +105,7 @@ def compare_solvers(
     pickles: dict[Any, bytes] = {each: isolation.packed(each.model, each.name) for each in problems}
     pickles |= {entry: isolation.packed(entry, entry.label) for entry in (*objectives, *solvers)}
     limits = isolation.Limits(uuid.uuid4().hex, threads, memory_limit)
-    settings = float(time_limit), memory_limit and float(memory_limit), int(repeats), int(threads)
+    settings = float(time_limit), memory_limit and float(memory_limit), int(threads)
     identities = {entry: digest(entry) for entry in pickles}
     jobs: list[tuple[Any, ...]] = []
     for problem, objective, solver, tolerance in product(problems, objectives, solvers, tolerances):
@@ -124,43 +123,32 @@ def compare_solvers(
             "threads": threads,
         }
         parts = pickles[problem], pickles[objective], pickles[solver]
-        jobs.append((heading, parts, repeats, limits))
+        jobs.append((heading, parts, limits))
 
-    ledger = Ledger([heading["key"] for heading, *_ in jobs], slack, output)
+    ledger = Ledger([heading["key"] for heading, *_ in jobs], repeats, slack, output)
     if resume:
         ledger.resume()
-    jobs = [job for job in jobs if job[0]["key"] not in ledger]
-    runs: Any = run_batch(
-        _run, jobs, title="Comparing", n_jobs=n_jobs, progress=progress, ordered=False
-    )
     try:
-        # A run has its own process, so threads suffice. They hand back each row as it ends, where
-        # joblib's processes hold rows until a batch is full, and lose them on an interrupt.
-        with joblib.parallel_config(prefer="threads"), closing(runs):
-            for run in runs:
-                ledger.add(run)
+        # A machine's speed drifts, so repeats made in a row would hide most of the noise.
+        for repeat in range(1, repeats + 1):
+            due = [job for job in jobs if ledger.lacks(job[0]["key"], repeat)]
+            title = f"Comparing, pass {repeat} of {repeats}"
+            runs: Any = run_batch(
+                _run, due, title=title, n_jobs=n_jobs, progress=progress, ordered=False
+            )
+            # A run has its own process, so threads suffice. They hand back each run as it ends,
+            # where joblib's processes hold them in batches, which an interrupt loses.
+            with joblib.parallel_config(prefer="threads"), closing(runs):
+                for run in runs:
+                    ledger.add(run)
     finally:
         isolation.close(limits)
         ledger.write_reports()
     return ledger.table()
 
 
-def _run(heading: Run, pickles: tuple[bytes, ...], repeats: int, limits: isolation.Limits) -> Run:
-    """The median costs of some repeats, with the worst of their answers."""
-    heading = heading | {"hardware": machine.hardware(), "versions": machine.versions()}
+def _run(heading: Run, pickles: tuple[bytes, ...], limits: isolation.Limits) -> Run:
     arguments = pickles, heading["tolerance"], heading["time_limit"]
-    answers: list[Run] = []
-    while len(answers) < repeats:
-        outcome = isolation.call(measure, arguments, limits)
-        answers.append(vars(outcome) if isinstance(outcome, isolation.Ending) else outcome)
-        if answers[-1]["status"] != ANSWERED:
-            return heading | answers[-1] | {"repeats": len(answers)}
-    return {
-        **heading,
-        **min(answers, key=lambda answer: answer["score"]),
-        **{key: max(answer[key] for answer in answers) for key in ("violation", "refuted")},
-        **{key: statistics.median(answer[key] for answer in answers) for key in COSTS},
-        "fastest": min(answer["seconds"] for answer in answers),
-        "slowest": max(answer["seconds"] for answer in answers),
-        "repeats": repeats,
-    }
+    outcome = isolation.call(measure, arguments, limits)
+    answer: Run = vars(outcome) if isinstance(outcome, isolation.Ending) else outcome
+    return heading | answer | {"hardware": machine.hardware(), "versions": machine.versions()}

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import os
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from irl_cvx.compare.judging import Run, judge
+from irl_cvx.compare.measuring import ANSWERED
 from irl_cvx.compare.report import markdown_table, write_report
 from irl_cvx.errors import InputError
 from irl_cvx.tables import write_table
@@ -17,12 +19,13 @@ from irl_cvx.tables.files import replacing
 if TYPE_CHECKING:
     import pandas as pd
 
-COSTS = ("seconds", "compile_seconds", "solve_seconds", "iterations", "peak_mb")
+_COSTS = ("seconds", "compile_seconds", "solve_seconds", "iterations", "peak_mb")
 _COLUMNS = (
     *("problem", "family", "states", "features", "objective", "class", "solver", "tolerance"),
-    *("status", "success", "false_optimum", *COSTS, "rounds", "calls"),
+    *("status", "success", "false_optimum", *_COSTS, "rounds", "calls"),
     *("value", "distance", "violation", "gap", "degenerate", "used", "repeats", "reason"),
-    *("slack", "time_limit", "threads", "hardware", "versions", "fastest", "slowest", "planned"),
+    *("slack", "time_limit", "threads", "hardware", "versions"),
+    *("fastest", "slowest", "finished", "planned"),
 )
 # A verdict depends on the other solvers' answers, so resuming needs the runs as yet unjudged.
 _CHECKPOINT = "checkpoint.json"
@@ -31,14 +34,14 @@ _CHECKPOINT = "checkpoint.json"
 class Ledger:
     """The rows so far, judged anew and saved whenever one arrives.
 
-    `keys` has the ``key`` of every planned run, in the order of the table.
+    `keys` has the ``key`` of every planned row, in the order of the table.
     """
 
     def __init__(
-        self, keys: Sequence[str], slack: float, output: str | os.PathLike[str] | None
+        self, keys: Sequence[str], repeats: int, slack: float, output: str | os.PathLike[str] | None
     ) -> None:
-        self._keys, self._slack = keys, slack
-        self._runs: dict[str, Run] = {}
+        self._keys, self._repeats, self._slack = keys, repeats, slack
+        self._runs: dict[str, list[Run]] = {}
         self._folder = None if output is None else Path(output).expanduser()
         if self._folder is not None:
             try:
@@ -46,8 +49,10 @@ class Ledger:
             except OSError as error:
                 raise InputError(f"Cannot make the folder {output}: {error.strerror}.") from error
 
-    def __contains__(self, key: str) -> bool:
-        return key in self._runs
+    def lacks(self, key: str, repeat: int) -> bool:
+        """Whether a row still needs its run of this number. A failure is not repeated."""
+        runs = self._runs.get(key, [])
+        return len(runs) < repeat and all(run["status"] == ANSWERED for run in runs)
 
     def resume(self) -> None:
         """Take up the runs that the folder holds, all of which must be among those planned."""
@@ -58,19 +63,19 @@ class Ledger:
         if not path.exists() and not (self._folder / "results.csv").exists():
             return
         try:
-            runs = {run["key"]: run for run in json.loads(path.read_bytes())}
-        except (OSError, ValueError, TypeError, KeyError) as error:
+            runs = {runs[0]["key"]: runs for runs in json.loads(path.read_bytes())}
+        except (OSError, ValueError, TypeError, LookupError) as error:
             raise InputError(f"Cannot resume: {path} is missing or damaged. {remedy}") from error
         for key in runs.keys() - self._keys:
             raise InputError(
                 "Cannot resume: the saved run of {objective!r} on {problem!r} by {solver!r} is not "
-                "in this comparison, or had other data or settings. ".format(**runs[key])
+                "in this comparison, or had other data or settings. ".format(**runs[key][0])
                 + remedy
             )
         self._runs = runs
 
     def add(self, run: Run) -> None:
-        self._runs[run["key"]] = run
+        self._runs.setdefault(run["key"], []).append(run)
         if self._folder is not None:
             self._save(self._folder)
 
@@ -78,7 +83,8 @@ class Ledger:
         import pandas as pd
 
         cases: dict[tuple[str, str], list[Run]] = {}
-        for run in (self._runs[key] for key in self._keys if key in self._runs):
+        for key in filter(self._runs.__contains__, self._keys):
+            run = _combined(self._runs[key]) | {"finished": not self.lacks(key, self._repeats)}
             cases.setdefault((run["problem"], run["objective"]), []).append(run)
         rows = [row for case in cases.values() for row in judge(case, self._slack)]
         table = pd.DataFrame(rows, columns=list(_COLUMNS))
@@ -100,3 +106,17 @@ class Ledger:
         table = self.table()
         write_table(table, folder / "results.csv")
         return table
+
+
+def _combined(runs: Sequence[Run]) -> Run:
+    """The median costs of some repeats, with the worst of their answers."""
+    if runs[-1]["status"] != ANSWERED:
+        return runs[-1] | {"repeats": len(runs)}
+    return {
+        **min(runs, key=lambda run: run["score"]),
+        **{name: max(run[name] for run in runs) for name in ("violation", "refuted")},
+        **{name: statistics.median(run[name] for run in runs) for name in _COSTS},
+        "fastest": min(run["seconds"] for run in runs),
+        "slowest": max(run["seconds"] for run in runs),
+        "repeats": len(runs),
+    }

@@ -20,7 +20,7 @@ _CASE = ["problem", "objective"]
 _LABELS = ("problem", "family", "objective", "class", "solver", "reason", "used")
 # A few repeats understate the noise, so one solver's fastest time must pass another's slowest by
 # a factor before it counts as slower. The factor is larger where the spread is all but unknown.
-NOISE, UNMEASURED_NOISE, ENOUGH_REPEATS = 1.1, 3.0, 3
+NOISE, UNMEASURED_NOISE, ENOUGH_REPEATS = 1.25, 3.0, 3
 
 
 def summarize(
@@ -104,10 +104,11 @@ def tidied(results: pd.DataFrame) -> pd.DataFrame:
     """
     if results.empty:
         raise InputError("The results have no rows.")
-    if "fastest" not in results:
-        results = results.assign(fastest=results["seconds"], slowest=results["seconds"])
-        results["timings"] = 1
-    defaults = {"used": "", "planned": len(results), "timings": results["repeats"]}
+    defaults = {
+        "timings": results["repeats"] if "fastest" in results else 1,
+        **dict.fromkeys(("fastest", "slowest"), results["seconds"]),
+        **{"used": "", "finished": True, "planned": len(results)},
+    }
     results = results.assign(**{name: defaults[name] for name in defaults if name not in results})
     return results.assign(
         **{name: results[name].astype(str).where(results[name].notna(), "") for name in _LABELS}

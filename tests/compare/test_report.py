@@ -106,9 +106,9 @@ def timed(results, **times):
     ("other", "repeats", "leaders"),
     [
         ((1.1, 2.0, 2.1), 3, ["A", "B"]),  # the ranges overlap
-        ((1.3, 1.3, 1.3), 3, ["A", "B"]),  # they are less than a tenth apart
-        ((1.4, 1.5, 1.6), 3, ["A"]),
-        ((1.4, 1.5, 1.6), 2, ["A", "B"]),
+        ((1.4, 1.4, 1.4), 3, ["A", "B"]),  # they are less than a quarter apart
+        ((1.6, 1.7, 1.8), 3, ["A"]),
+        ((1.6, 1.7, 1.8), 2, ["A", "B"]),
         ((4.0, 4.0, 4.0), 1, ["A"]),
     ],
 )

@@ -32,29 +32,29 @@ def calls(monkeypatch):
     return made
 
 
-def test_repeats_give_the_spread(klein, calls):
-    row = compare_solvers(klein, MarginL1(1), "scs").squeeze()
-    assert row[["fastest", "seconds", "slowest"]].tolist() == [1, 2, 3]
+def test_repeats_take_turns_and_give_the_spread(klein, calls):
+    rows = compare_solvers(klein, MarginL1(1), ["scs", "piqp"])
+    assert rows[["fastest", "seconds", "slowest"]].values.tolist() == [[1, 3, 5], [2, 4, 6]]
 
 
 def test_an_interrupted_comparison_resumes_with_the_missing_rows(
     klein, calls, tmp_path, monkeypatch
 ):
-    options = {"repeats": 1, "output": tmp_path, "resume": True}
+    options = {"repeats": 2, "output": tmp_path, "resume": True}
     add = Ledger.add
 
     def add_or_stop(self, run):
         add(self, run)
-        if len(calls) == 2:
+        if len(calls) == 4:
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(Ledger, "add", add_or_stop)
         with pytest.raises(KeyboardInterrupt):
             compare_solvers(klein, MarginL1(1), ["scs", "piqp", "highs"], **options)
-    assert "partial: it has 2 of 3" in (tmp_path / "summary.md").read_text("utf-8")
+    assert "partial: it has 3 of 3 rows, 1 of them" in (tmp_path / "summary.md").read_text("utf-8")
     rows = compare_solvers(klein, MarginL1(1), ["auto", "scs", "piqp", "highs"], **options)
-    assert rows["seconds"].tolist() == [3, 1, 2, 4]
+    assert rows[["fastest", "slowest"]].values.tolist() == [[5, 6], [1, 4], [2, 7], [3, 8]]
     assert "partial" not in (tmp_path / "summary.md").read_text("utf-8")
 
 
