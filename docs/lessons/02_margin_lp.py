@@ -9,13 +9,13 @@
 # %% [markdown]
 # # 2. The margin LP and its penalty
 #
-# Many rewards explain one expert. Ng and Russell (2000) choose the one under which the expert wins
-# most clearly, less a penalty that keeps it simple:
+# Many rewards explain one expert, so which should we choose?
 #
-# $$\text{maximise}\quad \sum_s \min_{a \ne \pi(s)} m(s, a) - \lambda \lVert R \rVert_1
-# \quad\text{subject to}\quad m \ge 0,\quad |R| \le 1.$$
-#
-# We write it in plain cvxpy, then in the library, and then wrongly in two classic ways.
+# Ng and Russell (2000) ask for two things. The expert should win clearly, with large margins, and
+# the reward should be *sparse*, which means that it is 0 in most states. A number called the
+# *penalty* sets the price of a reward that is not sparse. The pictures show their answer on the
+# grid of lesson 1, for three penalties. With none, every state gets some reward. With a penalty of
+# 3, only the true goal is left.
 
 # %%
 import cvxpy as cp
@@ -32,19 +32,38 @@ model = irl.Model(mdp, expert)
 P = mdp.to_array()
 actions = expert.policy.argmax(axis=1)
 
+results = {l1: model.solve(MarginL1(l1)) for l1 in (0, 1.05, 3)}
+assert all(result.certificate.expert_is_optimal for result in results.values())
+assert np.abs(results[0].reward).min() > 1e-3
+assert np.allclose(results[3].reward, world.reward, atol=1e-5)
+
+figure, axes = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
+for ax, (l1, result) in zip(axes, results.items(), strict=True):
+    result.plot(ax=ax).set_title(f"penalty {l1}")
+plt.show()
+
 # %% [markdown]
-# ## By hand
+# ## The program
 #
-# Let row $s$ of $P_\pi$ be the row of the expert's action in $s$. Then $V = R + \gamma P_\pi V$, so
+# In each state, take the smallest margin, which is that of the strongest rival, and add these up.
+# Then subtract the penalty $\lambda$ times the *L1 norm* $\lVert R \rVert_1 = \sum_s |R(s)|$, a
+# convex measure of size that favours zeros. Doubling a reward would double all of this, so we also
+# bound the reward:
 #
-# $$m(\cdot, a) = (P_\pi - P_a)(I - \gamma P_\pi)^{-1} R.$$
+# $$\text{maximise}\quad \frac{1}{\gamma} \sum_s \min_{a \ne \pi(s)} m(s, a) -
+# \lambda \lVert R \rVert_1 \quad\text{subject to}\quad m \ge 0,\quad |R| \le 1.$$
 #
-# This is the margin of lesson 1 divided by $\gamma$.
+# The division by $\gamma$ only puts the margins in the paper's units. To write this LP by hand, we
+# need the margins as a matrix times $R$. Let $P_a$ be the transition matrix of action $a$, and let
+# $P_\pi$ be the matrix whose row $s$ belongs to the expert's action in $s$. Then
+# $V = R + \gamma P_\pi V$, and solving for $V$ gives
+#
+# $$m(\cdot, a) / \gamma = (P_\pi - P_a)(I - \gamma P_\pi)^{-1} R.$$
 
 # %%
 P_expert = P[range(25), actions]
 inverse = np.linalg.inv(np.eye(25) - mdp.discount * P_expert)
-all_rows = (P_expert[:, None] - P) @ inverse  # m(s, a) = all_rows[s, a] @ R
+all_rows = (P_expert[:, None] - P) @ inverse  # m(s, a) / discount = all_rows[s, a] @ R
 is_rival = np.arange(4) != actions[:, None]
 rows = all_rows[is_rival]  # the three rivals of state 0, then of state 1, ...
 assert np.allclose(mdp.discount * rows, model.margin_matrix())
@@ -66,8 +85,9 @@ print(value)
 # %% [markdown]
 # ## In the library
 #
-# Objectives are sums of *terms*. `explain` shows the program without solving it. It holds no
-# inverse: $V$ is a variable, tied to $R$ by sparse equations.
+# The library builds a problem from *terms*, which are pieces such as `Margin()` and `L1()` that you
+# add and scale. `model.explain` shows the program without solving it. You will find no inverse
+# there: $V$ is a variable, tied to $R$ by sparse equations, which keeps large problems fast.
 
 # %%
 objective = Margin() / mdp.discount - 1.05 * L1()
@@ -78,24 +98,11 @@ tiny = irl.worlds.gridworld(2)  # whose rows fit on the screen
 irl.Model(tiny.mdp, tiny.expert).explain(objective, [Bounded(1)])
 
 # %% [markdown]
-# ## The penalty
+# ## How large should the penalty be?
 #
-# With no penalty, no state's reward is 0. At $\lambda = 3$ only the true goal is left. Above a
-# threshold, here 5.25, no reward earns its penalty and the answer is 0.
-#
-# A mark on a map shows where planning on the answer picks another action than the expert's. Here
-# that is always a tie: the LP allows a margin of 0.
-
-# %%
-results = {l1: model.solve(MarginL1(l1)) for l1 in (0, 1.05, 3)}
-assert all(result.certificate.expert_is_optimal for result in results.values())
-assert np.abs(results[0].reward).min() > 1e-3
-assert np.allclose(results[3].reward, world.reward, atol=1e-5)
-
-figure, axes = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
-for ax, (l1, result) in zip(axes, results.items(), strict=True):
-    result.plot(ax=ax).set_title(f"penalty {l1}")
-plt.show()
+# Each line below follows the reward of one state as the penalty grows. The states drop to 0 one
+# after another. Above a *threshold*, here 5.25, no reward gains enough margin to pay its penalty,
+# and the answer is 0 everywhere.
 
 # %%
 path = analysis.l1_path(model, np.linspace(0, 6, 25))
@@ -106,8 +113,10 @@ plot.l1_path(path.penalties, path.weights, l1_max=path.l1_max)
 plt.show()
 
 # %% [markdown]
-# `MarginL1()` picks a penalty just under the threshold. `StrictMargin()`, the default for an expert
-# like this one, also keeps margins positive where it can, so that planning gives the expert back.
+# If you give it no penalty, `MarginL1()` picks one just under the threshold. This LP allows a
+# margin of 0, so a plan for its reward may break a tie differently from the expert.
+# `StrictMargin()` keeps margins positive wherever it can, so that planning gives the expert back.
+# It is the default for an expert like this one.
 
 # %%
 assert 0.9 * path.l1_max < model.solve(MarginL1()).details["l1"] < path.l1_max
@@ -118,9 +127,9 @@ model.solve(StrictMargin())
 # ## Two classic mistakes
 #
 # **The wrong inverse.** The paper renames the actions so that the expert always takes $a_1$, and
-# writes $(I - \gamma P_{a_1})^{-1}$. It is tempting to put `P[:, actions[s]]` there. But that is
-# the policy that takes this one action *everywhere*. The solver says "optimal", and the reward does
-# not explain the expert.
+# writes $(I - \gamma P_{a_1})^{-1}$. It is tempting to put `P[:, actions[s]]` there, but that
+# matrix belongs to the policy that takes this one action *everywhere*. The solver still says
+# "optimal", and yet the reward does not explain the expert.
 
 # %%
 one_action_inverses = np.linalg.inv(np.eye(25) - mdp.discount * P.swapaxes(0, 1))
@@ -129,8 +138,10 @@ _, wrong_inverse = margin_lp(wrong_rows, l1=0)
 assert model.margins_for(wrong_inverse).min() < -0.01
 
 # %% [markdown]
-# **A minimum that includes the expert's own action.** The expert's lead over itself is 0, so each
-# minimum is at most 0. Only the penalty is left, and however small it is, the answer is $R = 0$.
+# **A minimum that includes the expert's own action.** That action ties with itself, so each minimum
+# is at most 0. Only the penalty is left, and however small it is, the answer is $R = 0$.
+#
+# In the pictures, a mark shows where a plan for the reward takes another action than the expert's.
 
 # %%
 assert np.allclose(all_rows[~is_rival], 0)
@@ -147,6 +158,11 @@ plt.show()
 # %% [markdown]
 # Neither mistake raises an error. So always test a reward against the MDP, as `model.solve` does.
 #
+# ## Sources
+#
+# - Andrew Ng and Stuart Russell (2000), *Algorithms for inverse reinforcement learning*.
+
+# %% [markdown]
 # ## Exercises
 
 

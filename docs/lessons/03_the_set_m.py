@@ -9,13 +9,15 @@
 # %% [markdown]
 # # 3. The set M, and why it is not convex
 #
-# Scaling a reward by a positive number, or adding a constant, changes no optimal policy as long as
-# episodes never end. Klein, Geist and Pietquin remove both freedoms, and 0 with them, by searching
+# Can we rule out the useless reward 0 without choosing a penalty?
 #
-# $$M = \{R : \textstyle\sum_s R(s) = 0,\ \lVert R \rVert_1 = 1\}.$$
+# Lesson 1 showed that many rewards are copies of each other. Multiplying a reward by a positive
+# number changes no optimal policy, and neither does adding a constant, as long as episodes never
+# end. We call such rewards *equivalent*. Klein, Geist and Pietquin (2011) keep just one reward from
+# each family of copies, and 0 is not among those that they keep.
 #
-# With three states we can draw it. They lie on a ring, where one can stay or move on. The expert
-# moves on to state 2, and stays there.
+# To draw this we need an MDP with only three states. Ours lie on a ring, where one can stay or move
+# on. The expert moves on until it reaches state 2, and stays there.
 
 # %%
 import itertools
@@ -39,21 +41,16 @@ def is_on_m(reward):
 
 
 # %% [markdown]
-# ## Nothing is lost
+# ## A hexagon and a wedge
 #
-# Any reward that is not constant has an equivalent on M: subtract its mean, and divide by the norm.
-
-# %%
-for reward in np.random.default_rng(0).normal(size=(10, 3)):
-    centred = reward - reward.mean()
-    on_m = centred / np.abs(centred).sum()
-    assert is_on_m(on_m)
-    assert np.allclose(on_m, analysis.project_to_m(reward))
-    assert analysis.equivalent(mdp, reward, on_m)
-
-# %% [markdown]
-# The rewards that sum to 0 form a plane. In it, M is the *outline* of a hexagon, and the rewards
-# that explain the expert form a wedge. Each objective picks a point where the two meet.
+# We remove the constant by making the three rewards sum to 0. Such rewards form a plane, which is
+# the plane of the picture. We remove the scale by making their absolute values sum to 1. That
+# leaves the outline of a hexagon, which is called M. Its centre is the reward 0, which is not on
+# the outline.
+#
+# The shaded wedge holds the rewards that explain the expert. Any point where the outline runs
+# through the wedge is an answer, and three are marked. `Feasibility()` finds one for us, and
+# `WorstMargin()` under the constraint `MSet()` finds the one whose smallest margin is the largest.
 
 # %%
 answers = {
@@ -69,19 +66,40 @@ plot.m_plane(rows, answers=answers)
 plt.show()
 
 # %% [markdown]
-# ## An outline is not convex
+# For any number of states, and with the L1 norm of lesson 2, the set is
 #
-# Halfway between two of these answers we are inside the hexagon, off M. So cvxpy refuses to state
-# it.
+# $$M = \{ R : \sum_s R(s) = 0,\quad \lVert R \rVert_1 = 1 \}.$$
+#
+# We lose nothing by searching only there. Take any reward that is not constant, subtract its mean,
+# and divide by the L1 norm of what is left. The result is on M, and it is equivalent to the reward
+# that you began with.
+
+# %%
+for reward in np.random.default_rng(0).normal(size=(10, 3)):
+    centred = reward - reward.mean()
+    on_m = centred / np.abs(centred).sum()
+    assert is_on_m(on_m)
+    assert np.allclose(on_m, analysis.project_to_m(reward))
+    assert analysis.equivalent(mdp, reward, on_m)
+
+# %% [markdown]
+# ## Why is M hard to search?
+#
+# A set is *convex* when it holds the whole segment between any two of its points, and convex
+# solvers need such sets. An outline is not convex: halfway between two of our answers, we are
+# inside the hexagon and off M. cvxpy therefore refuses the constraint, as its test `is_dcp` shows.
 
 # %%
 assert np.abs((answers["Feasibility"] + answers["another"]) / 2).sum() < 0.9
 assert not (cp.norm1(model.reward) == 1).is_dcp()
 
 # %% [markdown]
-# Two escapes suggest themselves, and both let 0 back in. Relaxing to $\lVert R \rVert_1 \le 1$
-# plainly does. So does the LP trick $R = R^+ - R^-$, with parts that are not negative and sum to 1,
-# since the parts can cancel.
+# We could *relax* the constraint, which means replacing it by a weaker one that is convex. The
+# natural choice, $\lVert R \rVert_1 \le 1$, fills in the hexagon and so lets 0 back in.
+#
+# A common trick seems to do better. It writes $R = R^{+} - R^{-}$, where neither vector is
+# negative, and asks that all their entries sum to 1. But the two vectors can be equal, and $R$ is
+# then 0 again, as the code shows.
 
 # %%
 plus, minus = cp.Variable(3, nonneg=True), cp.Variable(3, nonneg=True)
@@ -91,11 +109,12 @@ assert np.allclose(plus.value, minus.value, atol=1e-6)
 print("plus", plus.value.round(3), " minus", minus.value.round(3))
 
 # %% [markdown]
-# ## When the relaxation is exact
+# ## When the relaxation is enough
 #
-# Relax anyway, but maximise something that doubles when $R$ does, such as the sum of all margins.
-# If the optimum is positive, it cannot lie inside the hexagon: scaling it up would be better. This
-# one LP is `Feasibility()`.
+# Let us fill in the hexagon anyway, and maximise something that doubles when $R$ doubles, such as
+# the sum of all margins. Suppose that the best value is positive. The best point cannot then lie
+# inside the hexagon, because moving it outwards would make it better still. So it lies on M,
+# although we never asked for that. `Feasibility()` solves this one LP.
 
 # %%
 r = model.reward
@@ -105,7 +124,8 @@ assert is_on_m(relaxed.reward)
 assert np.allclose(relaxed.reward, answers["Feasibility"], atol=1e-5)
 
 # %% [markdown]
-# On the grid of lesson 1 it gives the paper's figure: one state that attracts, and one that repels.
+# On the grid of lesson 1, this gives the reward that the paper draws. The goal attracts, and the
+# opposite corner repels so that the sum is 0.
 
 # %%
 world = irl.worlds.klein_gridworld()
@@ -117,10 +137,14 @@ plt.show()
 # %% [markdown]
 # ## When it is not
 #
-# Ask for the point of M with the least Euclidean norm, and the relaxation falls to 0. But each
-# *side* of the hexagon is convex: once the signs $\sigma$ of $R$ are fixed, the norm is the linear
-# $\sigma^\top R$. `MSet()` then searches among the signs. The answer is on M, and the result says
-# that it may not be the best.
+# Other objectives pull inwards. If we ask for the reward with the least Euclidean length, `L2()`,
+# the relaxed answer falls to 0.
+#
+# What saves us is that each *side* of the hexagon is convex. On one side, each state's reward has a
+# fixed sign $\sigma(s)$, so the L1 norm is the linear function $\sum_s \sigma(s) R(s)$. `MSet()`
+# searches among the sides, and solves a convex problem on each one that it tries. Its answer is on
+# M. Since it may not have tried every side, the result calls its optimum *local*, which means that
+# a better one may exist.
 
 # %%
 inside = cp.Variable(3)
@@ -131,6 +155,13 @@ shortest = model.solve(-L2(), [ExpertOptimal(), MSet()])
 assert is_on_m(shortest.reward)
 assert shortest.optimality == "local"
 print(shortest)
+
+# %% [markdown]
+# ## Sources
+#
+# - Edouard Klein, Matthieu Geist and Olivier Pietquin (2011), [*Reducing the dimentionality of the
+#   reward space in the Inverse Reinforcement Learning
+#   problem*](https://centralesupelec.hal.science/hal-00660612). The title is spelt so.
 
 # %% [markdown]
 # ## Exercises
@@ -146,12 +177,16 @@ def check_sparse_points(answer):
 
 
 def check_shortest_on_m(answer):
-    for cone in (rows, -rows, rows[:, [2, 0, 1]]):
+    angles = np.linspace(0, 2 * np.pi, 100_000)[:, None]
+    outline = np.cos(angles + np.arange(3) * 2 * np.pi / 3)  # each row sums to 0
+    outline /= np.abs(outline).sum(axis=1, keepdims=True)
+    narrow = np.array([[2.0, -7.0, 5.0], [1.0, 4.0, -5.0]])  # a wedge around one corner
+    for cone in (rows, -rows, narrow, -narrow, narrow[:, ::-1]):
         reward = answer(cone)
         assert is_on_m(reward), "This is not on M."
         assert (cone @ reward).min() >= -1e-6, "This does not explain the expert."
-        # The middle of a side is nearest to the centre, and each of these wedges holds one.
-        assert np.linalg.norm(reward) < np.sqrt(3 / 8) + 1e-5, "Another side has a shorter one."
+        least = np.linalg.norm(outline[(outline @ cone.T).min(axis=1) >= 0], axis=1).min()
+        assert np.linalg.norm(reward) < least + 1e-4, "Another point of M is shorter."
     print("Right.")
 
 
@@ -184,7 +219,7 @@ def shortest_on_m(rows):
 # %% [markdown]
 # ## Solutions
 #
-# There is a side for each choice of signs that are not all alike: $2^{25} - 2$ for the grid.
+# There is a side for each choice of signs that are not all alike, so the grid has $2^{25} - 2$.
 
 
 # %%

@@ -9,11 +9,12 @@
 # %% [markdown]
 # # 4. Feature expectations, the SVM and the projection
 #
-# Often we want the reward only in order to act as well as the expert. Abbeel and Ng (2004) showed
-# how to do that without ever finding it. This is *apprenticeship learning*.
+# Can we act as well as the expert without ever finding its reward?
 #
-# Describe each state by a few *features* $\phi(s)$, and suppose $R(s) = w^\top \phi(s)$ for unknown
-# *weights* $w$. Our walker starts at the bottom left, and may care about sun and about water.
+# Abbeel and Ng (2004) showed that we can, and called it *apprenticeship learning*. We need only
+# know what the expert *might* care about. Each such thing is a *feature*, a number that describes a
+# state. Our expert starts at the bottom left, and may care about the sun and the water that are
+# drawn below.
 
 # %%
 import cvxpy as cp
@@ -42,13 +43,16 @@ plt.show()
 # %% [markdown]
 # ## A policy is a point
 #
-# A policy's *return* is its value at the start. It is linear in the weights:
+# Collect the features of state $s$ in a vector $\phi(s)$, and suppose that the reward is
+# $R(s) = w^\top \phi(s)$ for some unknown *weights* $w$. A policy's *return* is its expected
+# discounted sum of rewards from the start. With $s_t$ the state at step $t$, it is
 #
 # $$E \sum_t \gamma^t\, w^\top \phi(s_t) = w^\top \mu, \qquad \mu = E \sum_t \gamma^t \phi(s_t).$$
 #
-# The vector $\mu$ holds the policy's *feature expectations*. If it is within $\varepsilon$ of the
-# expert's $\mu_E$, then the two returns are within $\varepsilon$ for *every* $w$ of length 1 or
-# less. So match $\mu_E$, and the true weights no longer matter.
+# The vector $\mu$ holds the policy's *feature expectations*, which here say how much sun and how
+# much water it gets. If $\mu$ is within a distance $\varepsilon$ of the expert's $\mu_E$, then the
+# two returns are within $\varepsilon$ for *every* $w$ of length 1 or less. So once we match
+# $\mu_E$, the true weights no longer matter.
 
 # %%
 mu_expert = mdp.feature_expectations(expert, features)
@@ -56,41 +60,55 @@ w = np.array([0.6, -0.8])
 assert np.isclose(mdp.start @ mdp.evaluate(expert, phi @ w), w @ mu_expert)
 
 # %% [markdown]
-# ## The max-margin method
+# ## The max-margin algorithm
 #
-# Start from any policy. Find the weights under which the expert beats all policies so far by most:
+# How do we find a policy that matches? We keep a list of policies, called *candidates*, and start
+# it with any one. In each *round* we draw the line that best separates the expert's point from the
+# candidates' points. The direction across that line is a guess at the weights. We plan for that
+# guess, and the plan becomes the next candidate. We stop when no line separates the expert from the
+# rest.
 #
-# $$\text{maximise}\quad t \quad\text{subject to}\quad w^\top (\mu_E - \mu_j) \ge t
-# \ \text{ for each } j,\quad \lVert w \rVert_2 \le 1.$$
-#
-# That is a support vector machine (SVM) with one positive example. Plan on its $w$, add the new
-# policy, and repeat until no line separates the expert from the rest.
-# In the picture, policies are numbered as they are found, and each round draws its line.
+# In the picture, the candidates are numbered as they are found, and each round draws its line.
 
 # %%
-mus = [mdp.feature_expectations(np.full((25, 4), 0.25), features)]  # acting at random
-margins = []
-while not margins or margins[-1] > 1e-3:
-    w, t = cp.Variable(2), cp.Variable()
-    leads = mu_expert - np.array(mus)
-    margins.append(cp.Problem(cp.Maximize(t), [leads @ w >= t, cp.norm2(w) <= 1]).solve())
-    mus.append(mdp.feature_expectations(mdp.plan(phi @ w.value).policy, features))
-
-svm = model.solve(MaxMargin())  # the same loop
+svm = model.solve(MaxMargin())
 
 
 def per_round(result, key):
     return [record[key] for record in result.history]
 
 
-assert np.allclose(per_round(svm, "margin"), margins, atol=1e-5)
 plot.feature_plane(mu_expert, per_round(svm, "mu"), weights=per_round(svm, "w"), names=features)
 plt.show()
 
 # %% [markdown]
-# None of the three policies is near the expert, but they surround it. Draw one of them by lot at
-# the start, with the right odds, and the feature expectations match. `svm.policy` is one policy
-# that does as that *mixture* does; lesson 5 shows how. Its actions are not the expert's.
+# The expert's *lead* over candidate $j$ is the difference of their returns,
+# $w^\top (\mu_E - \mu_j)$. A round finds the weights that make the least lead, $t$, as large as
+# possible:
+#
+# $$\text{maximise}\quad t \quad\text{subject to}\quad w^\top (\mu_E - \mu_j) \ge t
+# \quad\text{for each}\; j,\quad \lVert w \rVert_2 \le 1.$$
+#
+# We call the best $t$ the *separation*. The paper calls it the margin, which is also its key in a
+# result's history. This is the problem that trains a support vector machine (SVM), with the expert
+# as the only positive example. Written by hand, the loop gives the same separations.
+
+# %%
+mus = [mdp.feature_expectations(np.full((25, 4), 0.25), features)]  # acting at random
+separations = []
+while not separations or separations[-1] > 1e-3:
+    w, t = cp.Variable(2), cp.Variable()
+    leads = mu_expert - np.array(mus)
+    separations.append(cp.Problem(cp.Maximize(t), [leads @ w >= t, cp.norm2(w) <= 1]).solve())
+    mus.append(mdp.feature_expectations(mdp.plan(phi @ w.value).policy, features))
+
+assert np.allclose(per_round(svm, "margin"), separations, atol=1e-5)
+
+# %% [markdown]
+# None of the three candidates is near the expert, but they surround it. If we draw one of them by
+# lot at the start, with the right odds, the feature expectations match. Such a lottery is called a
+# *mixture*. `svm.policy` is a single policy that does as the mixture does, and lesson 5 shows how
+# it is made. Its actions are not the expert's, but it gets the same sun and water.
 
 # %%
 found, mixture = svm.details["feature_expectations"], svm.details["mixture"]
@@ -102,11 +120,12 @@ assert np.abs(svm.policy - expert).max() > 0.5
 print("mixture", mixture.round(2))
 
 # %% [markdown]
-# ## The projection method
+# ## The projection algorithm
 #
-# The SVM can be dropped. Keep one point $\bar\mu$, plan on $w = \mu_E - \bar\mu$, and slide
-# $\bar\mu$ towards the new policy until it is nearest to $\mu_E$. The distance never grows. A round
-# is a line of algebra, but the path zigzags, so it takes more of them.
+# Can we do without the SVM? The same paper keeps a single point $\bar{\mu}$ that some mixture
+# reaches. It plans for the weights $w = \mu_E - \bar{\mu}$, and slides $\bar{\mu}$ towards the new
+# candidate until it is nearest to $\mu_E$. The distance never grows. A round needs no solver, but
+# the path zigzags, so it takes more rounds.
 
 # %%
 projection = model.solve(Projection(epsilon=0.3))
@@ -119,23 +138,31 @@ plot.feature_plane(mu_expert, per_round(projection, "mu"), points=points, names=
 plt.show()
 
 # %% [markdown]
-# ## From demonstrations
+# ## From recorded behaviour
 #
-# $\mu_E$ is an average, so recorded walks estimate it, even without their actions. Here are 100
-# walks on a 16 x 16 grid with 16 features. Both methods earn over 95% of the expert's true return.
+# What if we do not know the expert's policy? A *trajectory* is one recorded episode. Since $\mu_E$
+# is an average over episodes, trajectories estimate it, even if they show no actions. Here are 100
+# of them on a 16 x 16 grid with 16 features. Both algorithms earn over 95% of the expert's true
+# return.
 
 # %%
 world = irl.worlds.block_gridworld(16, 4, seed=1)
-walks = [walk[:, 0] for walk in world.mdp.simulate(world.expert.policy, 100, 500, seed=0)]
-watched = irl.Model(world.mdp, irl.Expert.from_trajectories(world.mdp, walks), world.features)
+runs = [run[:, 0] for run in world.mdp.simulate(world.expert.policy, 100, 500, seed=0)]
+watched = irl.Model(world.mdp, irl.Expert.from_trajectories(world.mdp, runs), world.features)
 
 curves = {}
-for method in (MaxMargin(epsilon=1), Projection(epsilon=1)):
-    result = watched.solve(method)
+for objective in (MaxMargin(epsilon=1), Projection(epsilon=1)):
+    result = watched.solve(objective)
     assert world.true_return(result.policy) > 0.95 * world.true_return(world.expert.policy)
-    curves[str(method)] = per_round(result, "margin")
-plot.convergence(curves).set_ylabel("margin")
+    curves[str(objective)] = per_round(result, "margin")
+plot.convergence(curves).set_ylabel("separation, or distance")
 plt.show()
+
+# %% [markdown]
+# ## Sources
+#
+# - Pieter Abbeel and Andrew Ng (2004), *Apprenticeship learning via inverse reinforcement
+#   learning*.
 
 # %% [markdown]
 # ## Exercises
@@ -144,9 +171,9 @@ plt.show()
 # %%
 def check_estimate_mu(answer):
     for n, length in ((1, 3), (20, 40)):
-        walks = [walk[:, 0] for walk in mdp.simulate(expert, n, length, seed=1)]
-        expected = irl.Expert.from_trajectories(mdp, walks).feature_expectations(features)
-        assert np.allclose(answer(walks), expected), "Discount from t = 0, and average the walks."
+        runs = [run[:, 0] for run in mdp.simulate(expert, n, length, seed=1)]
+        expected = irl.Expert.from_trajectories(mdp, runs).feature_expectations(features)
+        assert np.allclose(answer(runs), expected), "Discount from t = 0, and average the runs."
     print("Right.")
 
 
@@ -161,19 +188,19 @@ def check_slide(answer):
 
 
 # %% [markdown]
-# **1.** Estimate feature expectations from walks, with `phi` and `mdp.discount`.
+# **1.** Estimate feature expectations from trajectories, with `phi` and `mdp.discount`.
 
 
 # %%
-def estimate_mu(walks):
-    """Each walk is an array of states."""
+def estimate_mu(runs):
+    """Each run is an array of states."""
     raise NotImplementedError
 
 
 # check_estimate_mu(estimate_mu)
 
 # %% [markdown]
-# **2.** Write the projection method's step. Stay on the segment: no mixture lies beyond its ends.
+# **2.** Write the projection algorithm's step. Stay on the segment, where the mixtures lie.
 
 
 # %%
@@ -189,8 +216,8 @@ def slide(point, new, target):
 
 
 # %%
-def solved_estimate_mu(walks):
-    return np.mean([mdp.discount ** np.arange(len(walk)) @ phi[walk] for walk in walks], axis=0)
+def solved_estimate_mu(runs):
+    return np.mean([mdp.discount ** np.arange(len(run)) @ phi[run] for run in runs], axis=0)
 
 
 def solved_slide(point, new, target):

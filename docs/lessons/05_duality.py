@@ -9,9 +9,13 @@
 # %% [markdown]
 # # 5. Duality and occupancies
 #
-# Lesson 4 called a planner in a loop. But planning is itself a linear program, so the whole loop
-# can become one LP. Its dual variables have a meaning: they count visits. The walker and its two
-# features are those of lesson 4.
+# Lesson 4 called a planner again and again. Could one linear program do the whole job?
+#
+# It can, because planning is itself an LP. We use the expert and the two features of lesson 4, and
+# begin with a second way to describe a policy. Its *occupancy* $x(s, a)$ is the expected discounted
+# number of times that it takes action $a$ in state $s$. On the left below is the plan for a reward
+# of water alone. On the right is its occupancy, summed over the actions, which shows where it
+# spends its time.
 
 # %%
 import cvxpy as cp
@@ -33,28 +37,37 @@ expert = mdp.plan(-((row - 1) ** 2) - (column - 3) ** 2).policy
 model = irl.Model(mdp, expert, features)
 P, discount = mdp.to_array(), mdp.discount
 
+reward = features["water"]
+plan = mdp.plan(reward)
+figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
+plot.reward_map(reward, mdp.grid, policy=plan.policy, ax=axes[0]).set_title("reward")
+plot.reward_map(
+    mdp.occupancy(plan.policy).sum(axis=1), mdp.grid, policy=plan.policy, ax=axes[1], label="visits"
+).set_title("occupancy")
+plt.show()
+
 # %% [markdown]
 # ## Planning as an LP
 #
-# The optimal values are the smallest that no action can improve on. With $\alpha$ the distribution
-# of the first state:
+# The optimal values are the smallest ones that no action can improve on. If $\alpha$ is the
+# distribution of the first state, they solve this LP:
 #
 # $$\text{minimise}\quad \alpha^\top V \quad\text{subject to}\quad
-# V(s) \ge R(s) + \gamma \sum_{s'} P(s, a, s')\, V(s') \ \text{ for all } s, a.$$
+# V(s) \ge R(s) + \gamma \sum_{s'} P(s, a, s')\, V(s') \quad\text{for all}\; s, a.$$
 
 # %%
-reward = features["water"]
 values = cp.Variable(25)
 bellman = [values >= reward + discount * P[:, a] @ values for a in range(4)]
 best_return = cp.Problem(cp.Minimize(mdp.start @ values), bellman).solve(solver="CLARABEL")
 
-plan = mdp.plan(reward)
 assert np.isclose(best_return, mdp.start @ plan.values)
 
 # %% [markdown]
-# There is a dual variable $x(s, a)$ for each inequality. It is the optimal policy's *occupancy*:
-# the expected discounted number of times that it takes $a$ in $s$. It sums to $1 / (1 - \gamma)$,
-# and is 0 on every action that is not optimal, by complementary slackness.
+# A solver also returns a *dual variable* for each inequality, which says how fast the optimum would
+# change if we tightened that inequality. Here, tightening means paying a little more for taking $a$
+# in $s$, and the return then grows by the number of times that this happens. So the dual variables
+# are the optimal policy's occupancy. They sum to $1 / (1 - \gamma)$, and they are 0 for every
+# action that is not optimal.
 
 # %%
 duals = np.column_stack([constraint.dual_value for constraint in bellman])
@@ -62,18 +75,12 @@ assert np.allclose(duals, mdp.occupancy(plan.policy), atol=1e-3)
 assert np.isclose(duals.sum(), 1 / (1 - discount))
 assert duals[plan.q_values < plan.values[:, None] - 1e-6].max() < 1e-3
 
-figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-plot.reward_map(reward, mdp.grid, policy=plan.policy, ax=axes[0]).set_title("reward")
-plot.reward_map(
-    duals.sum(axis=1), mdp.grid, policy=plan.policy, ax=axes[1], label="visits"
-).set_title("occupancy")
-plt.show()
-
 # %% [markdown]
 # ## The dual LP
 #
-# The dual maximises the reward collected, $\sum x(s, a) R(s)$, over flows: what leaves a state is
-# what starts there, plus what arrives.
+# Every LP has a *dual LP*, whose unknowns are the dual variables and whose best value is the same.
+# Ours maximises the reward collected, $\sum_{s, a} x(s, a) R(s)$. Its constraints say that $x$ is a
+# *flow*: what leaves a state is what starts there, plus what arrives.
 #
 # $$x \ge 0, \qquad \sum_a x(s', a) = \alpha(s') + \gamma \sum_{s, a} P(s, a, s')\, x(s, a).$$
 
@@ -84,22 +91,23 @@ flow = [visits == mdp.start + discount * sum(x[:, a] @ P[:, a] for a in range(4)
 assert np.isclose(cp.Problem(cp.Maximize(visits @ reward), flow).solve(), best_return)
 
 # %% [markdown]
-# Every policy gives such a flow, and every flow comes from a policy (exercise 1). Feature
-# expectations are *linear* in the flow, $\mu = \sum x(s, a) \phi(s)$. So the points that policies
-# can reach form a polygon, and planning on $w$ finds its furthest corner in the direction $w$. Our
-# expert is inside it: some policy gets more sun *and* more water.
-#
 # ## Apprenticeship by one LP
 #
+# Every policy gives a flow, and every flow comes from a policy, as exercise 1 shows. Feature
+# expectations are linear in the flow, since $\mu = \sum_{s, a} x(s, a) \phi(s)$. So the points that
+# policies can reach form a polygon, which is grey in the picture. Our expert is inside it, which
+# means that some policy gets more sun *and* more water.
+#
 # If we know that no weight is negative, that policy is better than the expert whatever the weights
-# are. Syed, Bowling and Schapire (2008) maximise its least lead, $\min_i (\mu_i - \mu_{E,i})$.
+# are. Syed, Bowling and Schapire (2008) find it by maximising the least *gain* in any feature $i$,
+# which is $\min_i (\mu_i - \mu_{E,i})$.
 
 # %%
 mu_expert = model.expert_features
-lead = cp.Variable()
-leads = visits @ phi - mu_expert >= lead
-cp.Problem(cp.Maximize(lead), [*flow, leads]).solve(solver="CLARABEL")
-assert lead.value > 0.2
+gain = cp.Variable()
+gains = visits @ phi - mu_expert >= gain
+cp.Problem(cp.Maximize(gain), [*flow, gains]).solve(solver="CLARABEL")
+assert gain.value > 0.2
 
 angles = np.linspace(0, 2 * np.pi, 65)
 plans = [mdp.plan(phi @ [np.cos(angle), np.sin(angle)]) for angle in angles]
@@ -110,23 +118,25 @@ ax.set_title("what policies can reach, and the LP's policy")
 plt.show()
 
 # %% [markdown]
-# Take the dual once more, and we are back among rewards: choose $w \ge 0$ with sum 1 to maximise
-# $w^\top \mu_E - \alpha^\top V$, the expert's return less the best return, under the inequalities
-# of the first LP. That is `ApprenticeshipLP()`. Its weights are the duals of our `leads`, its value
-# is our lead negated, and it reads its policy from its own duals.
+# If we take the dual of this LP, we are back among rewards. It chooses weights $w \ge 0$ that sum
+# to 1, and maximises $w^\top \mu_E - \alpha^\top V$ under the inequalities of the planning LP. That
+# is the expert's return less the best return, and `ApprenticeshipLP()` states it. Its weights are
+# the dual variables of our `gains`, and its value is minus our gain. It reads its policy from its
+# own dual variables.
 
 # %%
 result = model.solve(ApprenticeshipLP())
-assert np.isclose(result.value, -lead.value, atol=1e-5)
-assert np.allclose(result.weights, leads.dual_value, atol=1e-4)
+assert np.isclose(result.value, -gain.value, atol=1e-5)
+assert np.allclose(result.weights, gains.dual_value, atol=1e-4)
 assert np.all(mdp.feature_expectations(result.policy, features) > mu_expert + 0.2)
 print(result)
 
 # %% [markdown]
-# ## Duals as prices
+# ## Which decisions matter?
 #
-# In the margin LP of lesson 2, duals say which of the expert's decisions hold the objective back.
-# Only a decision whose margin is 0 can have a price.
+# Dual variables are useful in the margin LP of lesson 2 as well. Each is the price of one
+# constraint, that a rival must not beat the expert's action. Only a rival whose margin is 0 can
+# have a price, and the prices show which of the expert's decisions hold the objective back.
 
 # %%
 free = irl.Model(mdp, expert)
@@ -135,7 +145,13 @@ q = mdp.plan(fit.reward).q_values
 assert fit.binding
 for state, rival, price in fit.binding:
     assert np.isclose(q[state, mdp.action_index(rival)], q[state].max(), atol=1e-5)
-    print(f"state {state}: the lead over '{rival}' costs {price:.2f} per unit")
+    print(f"state {state}: the margin of '{rival}' costs {price:.2f} per unit")
+
+# %% [markdown]
+# ## Sources
+#
+# - Umar Syed, Michael Bowling and Robert Schapire (2008), *Apprenticeship learning using linear
+#   programming*.
 
 # %% [markdown]
 # ## Exercises
@@ -154,7 +170,7 @@ def check_policy_of(answer):
 def check_distance_to_reach(answer):
     assert abs(answer(mu_expert)) < 1e-5, "The expert's own point can be reached."
     for target in np.array([[8.0, 8.0], [9.0, 0.0], [0.0, 0.0]]):
-        # By duality, the distance is the widest margin by which a line separates the two.
+        # By duality, the distance is the widest separation between the target and all policies.
         unreachable = irl.Expert.from_feature_expectations(mdp, target)
         widest = irl.Model(mdp, unreachable, features).solve(MaxMargin(1e-4)).value
         assert abs(answer(target) - widest) < 1e-3, f"{target} is {widest:.3f} away."

@@ -9,17 +9,11 @@
 # %% [markdown]
 # # 6. Noisy experts
 #
-# Real experts do not always take the best action. Model that, and IRL becomes statistics: there is
-# a likelihood, and the weights get error bars.
+# What can we learn from an expert who does not always take the best action?
 #
-# A *soft-optimal* expert takes better actions more often. The maximum over actions becomes a
-# log-sum-exp, and the choice a softmax:
-#
-# $$Q = R + \gamma P V, \qquad V(s) = \log \sum_a e^{Q(s, a)}, \qquad
-# \pi(a \mid s) = e^{Q(s, a) - V(s)}.$$
-#
-# Ours likes the goal, dislikes mud, and does not care about flowers. We watch 200 walks.
-# An arrow is as long as its action was frequent.
+# We can learn a good deal, if it takes better actions more often. The expert below likes the goal,
+# dislikes mud, and does not care about flowers. We watch 200 of its trajectories. The colours are
+# its true reward, and the more often it took an action, the longer the arrow.
 
 # %%
 import warnings
@@ -40,16 +34,26 @@ phi = np.column_stack(list(features.values()))
 true_weights = np.array([1.0, -1.5, 0.0])
 
 soft = irl.soft_plan(mdp, phi @ true_weights)
-assert np.allclose(soft.values, logsumexp(soft.q_values, axis=1))
-assert np.allclose(soft.policy, np.exp(soft.q_values - soft.values[:, None]))
-
 watched = irl.Expert.from_trajectories(mdp, mdp.simulate(soft.policy, 200, 30, seed=0))
 model = irl.Model(mdp, watched, features)
 plot.reward_map(phi @ true_weights, mdp.grid, expert=watched.policy)
 plt.show()
 
 # %% [markdown]
-# ## Hard constraints break
+# This expert is *soft-optimal*. It takes action $a$ in state $s$ with a probability $\pi(a \mid s)$
+# that grows exponentially with the Q-value. Its value is a smooth version of the maximum over
+# actions, called the *log-sum-exp*:
+#
+# $$Q(s, a) = R(s) + \gamma \sum_{s'} P(s, a, s')\, V(s'),$$
+#
+# $$V(s) = \log \sum_a e^{Q(s, a)}, \qquad \pi(a \mid s) = e^{Q(s, a) - V(s)}.$$
+
+# %%
+assert np.allclose(soft.values, logsumexp(soft.q_values, axis=1))
+assert np.allclose(soft.policy, np.exp(soft.q_values - soft.values[:, None]))
+
+# %% [markdown]
+# ## Why not use margins?
 #
 # An optimal expert who takes two actions in one state must find them equally good. This one has
 # taken every action in some states, and only the zero reward makes all those tie. The library
@@ -67,9 +71,16 @@ print(caught[0].message)
 # %% [markdown]
 # ## Maximum likelihood
 #
-# With $N(s, a)$ the number of times that $a$ was chosen in $s$, maximise
-# $\sum N(s, a) \log \pi(a \mid s)$ (Rust, 1987). That is not concave in general, so `Likelihood()`
-# solves a sequence of convex problems. Here each true weight falls within its 95% interval.
+# Instead, we ask which weights make the choices that we saw the most probable (Rust, 1987). If
+# $N(s, a)$ counts how often $a$ was chosen in $s$, the logarithm of that probability is the
+# *log-likelihood*:
+#
+# $$\sum_{s, a} N(s, a) \log \pi(a \mid s).$$
+#
+# It is not concave in general, so `Likelihood()` maximises it through a sequence of convex
+# problems. As in any statistical fit, the weights get error bars. On the left, each 95% interval
+# holds its true weight. On the right, the fitted probabilities are set against the frequencies that
+# we saw.
 
 # %%
 fit = model.solve(Likelihood())
@@ -84,8 +95,9 @@ plot.choice_rates(watched.policy, fit.policy, counts=counts.sum(axis=1), ax=axes
 plt.show()
 
 # %% [markdown]
-# We even recovered the *scale*, which lesson 1 said was lost. The noise is the yardstick: a larger
-# reward makes a more decisive expert. Adding a constant still changes nothing.
+# We have even recovered the *scale* of the reward, which was lost in lesson 1. The noise is the
+# yardstick, because a larger reward makes a more decisive expert. Adding a constant still changes
+# nothing.
 
 # %%
 decisive = irl.soft_plan(mdp, 3 * phi @ true_weights)
@@ -93,12 +105,16 @@ assert decisive.policy.max(axis=1).mean() > soft.policy.max(axis=1).mean() + 0.1
 assert np.allclose(irl.soft_plan(mdp, phi @ true_weights + 5).policy, soft.policy)
 
 # %% [markdown]
-# ## One convex problem
+# ## Can it be one convex problem?
 #
-# Take lesson 5's problem, "maximise $w^\top \mu_E - \alpha^\top V$", and make its inequalities
-# soft: $V(s) \ge \log \sum_a e^{Q(s, a)}$. That is convex, and it is *maximum causal entropy*
-# (Ziebart, 2010). Its dual seeks the most random policy that has the expert's feature expectations.
-# Given the exact $\mu_E$, it returns the true weights.
+# It can, if we match feature expectations instead of choices. Lesson 5 maximised
+# $w^\top \mu_E - \alpha^\top V$, where $V(s)$ had to be at least every $Q(s, a)$. Now let the
+# weights be free, and ask that $V(s) \ge \log \sum_a e^{Q(s, a)}$, which is still a convex
+# constraint.
+#
+# The dual of this problem seeks the most random policy that has the expert's feature expectations,
+# so it is called *maximum causal entropy* (Ziebart, 2010). Given the exact $\mu_E$, it returns the
+# true weights.
 
 # %%
 mu_expert = mdp.feature_expectations(soft.policy, features)
@@ -107,6 +123,14 @@ entropy = exact.solve(MaxCausalEntropy())
 assert np.allclose(entropy.weights, true_weights, atol=1e-3)
 assert np.allclose(mdp.feature_expectations(entropy.policy, features), mu_expert, atol=1e-3)
 exact.explain(MaxCausalEntropy())
+
+# %% [markdown]
+# ## Sources
+#
+# - John Rust (1987), *Optimal replacement of GMC bus engines: an empirical model of Harold
+#   Zurcher*, Econometrica 55(5).
+# - Brian Ziebart (2010), *Modeling purposeful adaptive behavior with the principle of maximum
+#   causal entropy*, PhD thesis, Carnegie Mellon University.
 
 # %% [markdown]
 # ## Exercises
@@ -131,7 +155,7 @@ def check_evidence_for(answer):
 
 
 # %% [markdown]
-# **1.** Write the soft planner. Start from $V = 0$, and apply the first two equations 300 times.
+# **1.** Write the soft planner. Start from $V = 0$, and update $Q$ and $V$ in turn 300 times.
 
 
 # %%

@@ -9,18 +9,21 @@
 # %% [markdown]
 # # 7. Write your own objective
 #
-# An objective says what you believe about the reward. The L1 penalty believes that few states
-# matter. Here that is false: the true reward is a smooth hill. We will say so, and do better.
+# What if you know something about the reward that no built-in objective expresses?
+#
+# Every objective stands for a belief. The L1 penalty of lesson 2 believes that few states matter.
+# The pictures show a case where that is false: the true reward is a smooth hill, and `MarginL1()`
+# finds a reward that explains the expert but misses the slopes. In this lesson you will state a
+# better belief.
 
 # %%
-from dataclasses import dataclass
-
 import cvxpy as cp
 import matplotlib.pyplot as plt
 import numpy as np
 
 import irl_cvx as irl
 from irl_cvx import plot
+from irl_cvx.methods import Method
 from irl_cvx.objectives import L1, Bounded, ExpertOptimal, Margin, MarginL1
 from irl_cvx.plugin import Report
 from irl_cvx.testing import check_objective
@@ -29,20 +32,32 @@ mdp = irl.worlds.gridworld(7).mdp
 row, column = np.divmod(np.arange(49), 7)
 hill = np.exp(-((row - 2.2) ** 2 + (column - 4.1) ** 2) / 12)
 model = irl.Model(mdp, mdp.plan(hill).policy)
+sparse = model.solve(MarginL1())
+
+figure, axes = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
+plot.reward_map(hill, mdp.grid, expert=model.expert.policy, ax=axes[0]).set_title("the truth")
+sparse.plot(ax=axes[1]).set_title(sparse.objective)
+plt.show()
 
 # %% [markdown]
 # ## A term is a function of the model
 #
-# It returns a cvxpy expression, made from `model.reward`, `model.margins`, `model.values` and the
-# like. This one measures how much the reward changes in a step that the MDP can make.
+# We believe that neighbouring states have similar rewards. Let us write $s \to s'$ when one step
+# can lead from $s$ to $s'$, and measure how rough a reward is by
+#
+# $$\text{roughness}(R) = \sum_{s \to s'} (R(s) - R(s'))^2.$$
+#
+# A *term* is a piece of a problem: a value, some constraints, or both. To make one, write a
+# function of the model and put `@irl.term` above it. The function builds a cvxpy expression from
+# what the model offers, such as `model.reward`, `model.margins` and `model.values`. `model.solve`
+# maximises, so we subtract the roughness from the margins.
 
 
 # %%
 @irl.term
 def roughness(model):
     """The squared change of the reward between states that are one step apart."""
-    pairs, there = model.mdp.continuing.nonzero()
-    here, there = np.unique([model.mdp.pair_state[pairs], there], axis=1)
+    here, there = model.mdp.to_array().any(axis=1).nonzero()
     return cp.sum_squares(model.reward[here] - model.reward[there])
 
 
@@ -50,24 +65,23 @@ objective = Margin() - roughness()
 model.explain(objective, [Bounded(1)])
 
 # %% [markdown]
-# Both rewards below explain the expert. Ours has a correlation of over 0.8 with the truth, and the
-# sparse one of under 0.5. The data are the same: the belief made the difference.
+# Our reward also explains the expert, and it looks far more like the hill. Its correlation with the
+# truth is over 0.8, while that of the sparse reward is under 0.5. The data are the same, so the
+# belief made the difference.
 
 # %%
-smooth, sparse = model.solve(objective, [Bounded(1)]), model.solve(MarginL1())
+smooth = model.solve(objective, [Bounded(1)])
 assert smooth.certificate.expert_is_optimal
 assert sparse.certificate.expert_is_optimal
 assert np.corrcoef(smooth.reward, hill)[0, 1] > 0.8
 assert np.corrcoef(sparse.reward, hill)[0, 1] < 0.5
 
-figure, axes = plt.subplots(1, 3, figsize=(12, 3.6), layout="constrained")
-plot.reward_map(hill, mdp.grid, expert=model.expert.policy, ax=axes[0]).set_title("the truth")
-sparse.plot(ax=axes[1]).set_title(sparse.objective)
-smooth.plot(ax=axes[2]).set_title(smooth.objective)
+smooth.plot().set_title(smooth.objective)
 plt.show()
 
 # %% [markdown]
-# A term belongs to no model, so it can be used on another. It can also be bounded, as a constraint.
+# A term belongs to no particular model, so you can use it on another. You can also compare it with
+# a number, which makes it a constraint.
 
 # %%
 small = irl.worlds.gridworld(3)
@@ -76,36 +90,59 @@ bounded = other.solve(Margin(), [Bounded(1), roughness() <= 2])
 assert bounded.value < other.solve(Margin(), [Bounded(1)]).value
 
 # %% [markdown]
-# ## A term that goes round again
+# ## A method works in rounds
 #
-# Every solve is a loop: `build` a convex problem, solve it, and let each term `refine` itself. What
-# a term learns on the way goes in `state`. This one makes large weights cheaper in each round,
-# which comes nearer to *counting* the weights than the L1 norm does. It leaves fewer of them.
+# What if your belief is not convex? Suppose that you want as few weights as possible to differ from
+# 0. (Here each state has its own weight, which is its reward.) Counting is not convex, and the L1
+# norm is a rough stand-in, because it charges more for a large weight than for a small one.
+#
+# Candès, Wakin and Boyd (2008) solve several times instead. Each time, they divide a weight's price
+# by its size in the last answer, $\hat{w}$, so that every large weight costs about the same:
+#
+# $$\sum_i \frac{|w_i|}{|\hat{w}_i| + 0.3}.$$
+#
+# One convex problem, solved and checked, is a *round*. A value or a constraint that is reached in
+# rounds is a *method*. To write one, subclass `Method` and fill in these hooks.
+#
+# | hook | when it is called | what it does |
+# |---|---|---|
+# | `start` | before the first round | It sets up what the method will remember. |
+# | `build` | in each round | It gives this round's expression. |
+# | `refine` | after each round | It learns from the answer, and says whether to go round again. |
+# | `report` | after the last round | It adds to the result. |
+#
+# Each solve runs its own copy of the method, so the method can keep what it learns in attributes. A
+# term then returns the method where it would have returned an expression. The picture shows that
+# the later rounds leave fewer weights than the first, which is the plain L1 norm.
 
 
 # %%
-@dataclass(frozen=True, eq=False, repr=False)
-class Reweighted(irl.Term):
-    """An L1 norm whose prices fall where the last answer was large."""
+class Reweighting(Method):
+    def __init__(self, weights, rounds):
+        self.weights, self.rounds = weights, rounds
 
-    rounds: int = 4
+    def start(self):
+        self.prices = np.ones(self.weights.size)
 
-    def start(self, model, state):
-        state.prices, state.round = np.ones(model.weights.size), 0
+    def build(self):
+        return self.prices @ cp.abs(self.weights)
 
-    def build(self, model, state):
-        return state.prices @ cp.abs(model.weights)
+    def refine(self, answer):
+        self.prices = 1 / (np.abs(answer.weights) + 0.3)
+        self.loop.record(non_zero=np.sum(np.abs(answer.weights) > 1e-5))  # for result.history
+        return len(self.loop.history) < self.rounds
 
-    def refine(self, model, state, answer):
-        state.prices, state.round = 1 / (np.abs(answer.weights) + 0.3), state.round + 1
-        state.loop.record(non_zero=np.sum(np.abs(answer.weights) > 1e-5))
-        return state.round < self.rounds
-
-    def report(self, model, state, answer):
+    def report(self, answer):
         return Report(is_local=True)  # counting is not convex, so claim no global optimum
 
 
-result = model.solve(Margin() - Reweighted(), [Bounded(1)])
+@irl.term
+def reweighted(model, rounds=4):
+    """An L1 norm whose prices fall where the last answer was large."""
+    return Reweighting(model.weights, rounds)
+
+
+result = model.solve(Margin() - reweighted(), [Bounded(1)])
 non_zero = [record["non_zero"] for record in result.history]
 assert non_zero[0] == np.sum(np.abs(model.solve(Margin() - L1(), [Bounded(1)]).weights) > 1e-5)
 assert non_zero[-1] < non_zero[0]
@@ -115,8 +152,10 @@ plt.show()
 # %% [markdown]
 # ## Check it, and publish it
 #
-# `check_objective` tries a term for curvature, statelessness, pickling, composition and agreement
-# between solvers. It is silent about a sound term, and says what is wrong with another.
+# How do you know that a term is sound? `check_objective` tries it on small problems. It checks that
+# the term is convex or concave, that it keeps nothing from one solve to the next, that it can be
+# saved and combined with others, and that solvers agree on it. It is silent about a sound term. The
+# term `spread` subtracts one convex function from another, so it gets a complaint.
 
 
 # %%
@@ -143,17 +182,27 @@ print(complaint)
 # my-objective = "my_package:my_objective"
 # ```
 #
-# The name then works in `model.solve` and on the command line. `docs/example_plugin` is a whole
-# package to copy.
+# The name then works in `model.solve` and on the command line. [Writing an
+# objective](../writing-objectives.md) lists the built-in methods that your terms can use, and has a
+# whole package to copy.
+
+# %% [markdown]
+# ## Sources
 #
+# - Emmanuel Candès, Michael Wakin and Stephen Boyd (2008), *Enhancing sparsity by reweighted L1
+#   minimization*, Journal of Fourier Analysis and Applications 14(5).
+
+# %% [markdown]
 # ## Exercises
 
 
 # %%
 def check_capped_margin(answer):
+    # Pull hard towards the opposite of the truth. Only a constraint keeps the expert optimal then.
+    pulled = model.solve(answer(cap=0.05) - 100 * cp.sum_squares(model.reward + hill))
+    assert model.margins_for(pulled.weights).min() > -1e-5, "Bring ExpertOptimal() with the term."
     for cap in (0.05, 0.5):
         result = model.solve(answer(cap=cap) - 0.1 * L1(), [Bounded(1)])
-        assert result.certificate.expert_is_optimal, "Bring ExpertOptimal() with the term."
         margins = model.margins_for(result.weights)
         expected = np.minimum(margins, cap).sum() - 0.1 * np.abs(result.weights).sum()
         assert np.isclose(result.value, expected, atol=1e-4), "This is not the capped sum."
@@ -175,9 +224,9 @@ def check_nearest_to(answer):
 
 
 # %% [markdown]
-# **1.** A sum of margins lets a few large leads make up for many ties. Write a term that counts
-# each of `model.margins` only up to a cap. To make the expert optimal too, return a pair:
-# `expression, [ExpertOptimal()]`.
+# **1.** In a sum of margins, a few large ones can make up for many ties. Write a term that counts
+# each of `model.margins` only up to a cap. It must also keep the expert optimal, so return both a
+# value and a list of constraints: `expression, [ExpertOptimal()]`.
 
 
 # %%

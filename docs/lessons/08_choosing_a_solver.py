@@ -9,9 +9,12 @@
 # %% [markdown]
 # # 8. Choose a solver
 #
-# With no `solver=`, the library picks one, and tries another if the answer fails its check. To
-# choose for yourself, ask three things in order: can it take the problem, is its answer right, and
-# how long does it need?
+# Does it matter which solver you use?
+#
+# A *solver* is the program that does the numerical work on a convex problem. If you name none, the
+# library picks one, and tries another if the answer fails its check. To choose for yourself, ask
+# three questions in order. Can the solver take the problem? Is its answer right? How long does it
+# need?
 
 # %%
 import cvxpy as cp
@@ -20,7 +23,7 @@ import numpy as np
 
 import irl_cvx as irl
 from irl_cvx import plot
-from irl_cvx.compare import compare_solvers
+from irl_cvx.compare import compare_solvers, summarize
 from irl_cvx.objectives import L1, L2, Bounded, ExpertOptimal, Margin, MaxCausalEntropy
 
 world = irl.worlds.gridworld(10)
@@ -30,14 +33,16 @@ objective, constraints = Margin() - L1(), [Bounded(1)]
 # %% [markdown]
 # ## Can it take the problem?
 #
-# The terms decide the problem's class, and the class decides the solvers.
+# Convex problems fall into *classes*, and your terms decide the class. Margins and the L1 norm give
+# an LP. A sum of squares gives a *quadratic program* (QP). A Euclidean length needs a *second-order
+# cone*, and a log-sum-exp needs an *exponential cone*. Not every solver takes every class.
 #
-# | solver | method | takes |
+# | solver | how it works | what it takes |
 # |---|---|---|
-# | HIGHS | simplex, for an LP | LPs and QPs |
-# | PIQP | interior point | LPs and QPs |
-# | CLARABEL | interior point | LPs, QPs, second-order and exponential cones |
-# | SCS | first order: many cheap steps | the same |
+# | HIGHS | On an LP, it walks between corners of the feasible set (*simplex*). | LPs and QPs |
+# | PIQP | It takes a few costly steps through the inside (*interior point*). | LPs and QPs |
+# | CLARABEL | It is an interior-point solver too. | all four classes |
+# | SCS | It takes many cheap steps (*first order*). | all four classes |
 
 # %%
 cases = [
@@ -55,9 +60,10 @@ for case, able in cases:
 # %% [markdown]
 # ## Is its answer right?
 #
-# "Optimal" only means that a solver met its own stopping rule. `model.problem` hands over the plain
-# cvxpy problem, with no check. Run SCS loosely on it: the status is "optimal", the value is off by
-# more than 1%, and the reward does not explain the expert.
+# The status "optimal" only means that a solver met its own stopping rule. To see this, we take the
+# plain cvxpy problem from `model.problem`, which has no check, and run SCS on it with a loose rule.
+# The status is "optimal", but the value is off by more than 1%, and the reward does not explain the
+# expert.
 
 # %%
 checked = model.solve(objective, constraints, solver="HIGHS")
@@ -76,8 +82,9 @@ ax.set_title('"optimal", but in the red states the expert loses')
 plt.show()
 
 # %% [markdown]
-# `model.solve` recomputes the constraints, the objective and the duality gap. An answer that fails
-# is an error, never a result.
+# `model.solve` does not take a solver's word. It recomputes the constraints and the objective. It
+# also recomputes the *duality gap*, the difference between the values of the problem and of its
+# dual, which is 0 at an optimum. An answer that fails is an error, and never a result.
 
 # %%
 complaint = ""
@@ -107,18 +114,19 @@ plt.show()
 # %% [markdown]
 # ## How long does it need?
 #
-# Measure it, on a problem like yours. `compare_solvers` gives each run its own process and a time
-# limit, and judges every answer in the same way. Interior-point methods take few steps, but each
-# factorises a matrix. On a problem this small, any ranking is mostly noise: try `gridworld(50)`.
+# The only way to know is to measure, on a problem like yours. `compare_solvers` gives each run its
+# own process and a time limit, and judges every answer in the same way. It repeats each run,
+# because times vary. In the summary, `leads` marks the fastest solver and all those that are within
+# the noise of it. On a problem this small, expect ties. Try `gridworld(50)` to see real
+# differences.
 
 # %%
-runs = compare_solvers({"grid": model}, {"margin": (objective, constraints)}, names, repeats=1)
-runs = runs.set_index("solver")
+runs = compare_solvers({"grid": model}, {"margin": (objective, constraints)}, names)
 assert runs["success"].all()
 assert np.allclose(runs["value"], checked.value, rtol=1e-4)
-steps = runs["iterations"]
+steps = runs.set_index("solver")["iterations"]
 assert steps[["PIQP", "CLARABEL"]].max() < steps[["HIGHS", "SCS"]].min()
-runs[["status", "value", "iterations", "compile_seconds", "solve_seconds"]]
+summarize(runs)[["solver", "iterations", "fastest", "seconds", "slowest", "leads"]].round(3)
 
 # %% [markdown]
 # ## Exercises
@@ -131,10 +139,12 @@ def check_is_right(answer):
         "zero, which is feasible but not optimal": (np.zeros(100), False),
         "the loose answer": (loose, False),
     }
-    # These two are worth the best value, but each breaks one constraint.
+    # These are worth the best value, but each breaks one constraint.
     worth = cp.sum(model.state_margins) - cp.norm1(model.reward)
     too_large = model.solve(model.reward[9], [ExpertOptimal(), Bounded(2), worth >= checked.value])
     unruly = model.solve(worth, constraints)
+    loosened = [ExpertOptimal(), model.reward >= -2, model.reward <= 1, worth >= checked.value]
+    cases["a reward below the bound"] = (model.solve(-model.reward[90], loosened).reward, False)
     cases["a reward above the bound"] = (too_large.reward, False)
     cases["a reward with negative margins"] = (unruly.reward * checked.value / unruly.value, False)
     for name, (reward, expected) in cases.items():
