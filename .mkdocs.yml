@@ -1,12 +1,19 @@
 site_name: irl_cvx
 site_description: Inverse reinforcement learning as convex modelling
 strict: true
+use_directory_urls: false # so that links also work in a folder opened without a server
+hooks: [docs/hooks/notebooks.py, docs/hooks/mathematics.py]
+exclude_docs: |
+  hooks/
+  __pycache__/
+extra_css: [manual.css]
 theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
 markdown_extensions:
   - tables
+  - pymdownx.arithmatex: {generic: true}
   - pymdownx.highlight
   - pymdownx.superfences
   - toc: {permalink: true, toc_depth: 3}
@@ -30,7 +37,9 @@ plugins:
             separate_signature: true
 nav:
   - index.md
-  - Lessons: lessons/README.md
+  - gallery.md
+  - Lessons: # a hook adds a page for each lessons/NN_name.py
+      - Overview: lessons/README.md
   - Fitting:
       - mdps.md
       - objectives.md

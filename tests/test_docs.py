@@ -1,3 +1,4 @@
+import operator
 import re
 import sys
 import types
@@ -5,6 +6,8 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+
+import irl_cvx as irl
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -29,3 +32,9 @@ def test_the_readmes_links_lead_somewhere():
     targets = re.findall(r"\]\((docs/[^)#]+)", PAGES[0].read_text("utf-8"))
     assert targets
     assert [target for target in targets if not (ROOT / target).exists()] == []
+
+
+def test_the_front_page_names_only_calls_that_exist():
+    names = re.findall(r"`@?irl\.([\w.]+)", (ROOT / "docs" / "index.md").read_text("utf-8"))
+    assert len(names) > 10
+    assert all(callable(operator.attrgetter(name)(irl)) for name in names)

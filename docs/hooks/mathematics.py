@@ -1,0 +1,22 @@
+"""A MkDocs hook that turns TeX into MathML, which browsers typeset with no script or download."""
+
+import re
+from html import unescape
+
+from latex2mathml.converter import convert
+from mkdocs.exceptions import PluginError
+
+# As pymdownx.arithmatex leaves a formula: a span holds \( ... \), and a div holds \[ ... \].
+FORMULA = re.compile(r'<(span|div) class="arithmatex">\s*\\[(\[](.*?)\\[)\]]\s*</\1>', re.DOTALL)
+UNKNOWN_COMMAND = re.compile(r">(\\[A-Za-z]+)<")
+
+
+def on_page_content(html, page, **_):
+    def typeset(match):
+        tag, tex = match[1], unescape(match[2])
+        mathml = convert(tex, display="block" if tag == "div" else "inline")
+        if unknown := UNKNOWN_COMMAND.search(mathml):
+            raise PluginError(f"{page.file.src_uri}: cannot typeset {unknown[1]} in {tex}")
+        return f'<{tag} class="formula">{mathml}</{tag}>'
+
+    return FORMULA.sub(typeset, html)
