@@ -36,7 +36,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
 nav:
-  - index.md
+  - Start here: index.md
   - gallery.md
   - Lessons: # a hook adds a page for each lessons/NN_name.py
       - Overview: lessons/README.md

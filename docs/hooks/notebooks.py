@@ -60,6 +60,8 @@ def as_markdown(notebook, stem):
             continue
         blocks.append(f"````python\n{cell.source}\n````")
         for output in cell.outputs:
+            if output.get("name") == "stderr":  # progress, with paths of the building machine
+                continue
             data = output.get("data", {"text/plain": output.get("text", "")})
             if "image/png" in data:
                 name = f"{stem}-{len(pictures) + 1}.png"

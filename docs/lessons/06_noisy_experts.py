@@ -75,7 +75,7 @@ print(caught[0].message)
 # $N(s, a)$ counts how often $a$ was chosen in $s$, the logarithm of that probability is the
 # *log-likelihood*:
 #
-# $$\sum_{s, a} N(s, a) \log \pi(a \mid s).$$
+# $$\sum_{s, a} N(s, a)\, \log\, \pi(a \mid s).$$
 #
 # It is not concave in general, so `Likelihood()` maximises it through a sequence of convex
 # problems. As in any statistical fit, the weights get error bars. On the left, each 95% interval

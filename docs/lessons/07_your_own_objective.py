@@ -9,7 +9,7 @@
 # %% [markdown]
 # # 7. Write your own objective
 #
-# What if you know something about the reward that no built-in objective expresses?
+# How can you use what you already believe about a reward?
 #
 # Every objective stands for a belief. The L1 penalty of lesson 2 believes that few states matter.
 # The pictures show a case where that is false: the true reward is a smooth hill, and `MarginL1()`
@@ -65,9 +65,9 @@ objective = Margin() - roughness()
 model.explain(objective, [Bounded(1)])
 
 # %% [markdown]
-# Our reward also explains the expert, and it looks far more like the hill. Its correlation with the
-# truth is over 0.8, while that of the sparse reward is under 0.5. The data are the same, so the
-# belief made the difference.
+# Our reward also explains the expert, and it has the shape of the hill. It lies lower, but lesson 1
+# showed that a constant changes nothing. Its correlation with the truth is over 0.8, while that of
+# the sparse reward is under 0.5. The data are the same, so the belief made the difference.
 
 # %%
 smooth = model.solve(objective, [Bounded(1)])
@@ -97,9 +97,9 @@ assert bounded.value < other.solve(Margin(), [Bounded(1)]).value
 # norm is a rough stand-in, because it charges more for a large weight than for a small one.
 #
 # Candès, Wakin and Boyd (2008) solve several times instead. Each time, they divide a weight's price
-# by its size in the last answer, $\hat{w}$, so that every large weight costs about the same:
+# by its size in the last answer, $u$, so that every large weight costs about the same:
 #
-# $$\sum_i \frac{|w_i|}{|\hat{w}_i| + 0.3}.$$
+# $$\sum_i \frac{|w_i|}{|u_i| + 0.3}.$$
 #
 # One convex problem, solved and checked, is a *round*. A value or a constraint that is reached in
 # rounds is a *method*. To write one, subclass `Method` and fill in these hooks.

@@ -84,7 +84,7 @@ class Ledger:
 
         cases: dict[tuple[str, str], list[Run]] = {}
         for key in filter(self._runs.__contains__, self._keys):
-            run = _combined(self._runs[key]) | {"finished": not self.lacks(key, self._repeats)}
+            run: Run = _combined(self._runs[key]) | {"finished": not self.lacks(key, self._repeats)}
             cases.setdefault((run["problem"], run["objective"]), []).append(run)
         rows = [row for case in cases.values() for row in judge(case, self._slack)]
         table = pd.DataFrame(rows, columns=list(_COLUMNS))

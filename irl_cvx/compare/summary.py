@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -60,11 +60,11 @@ def summarize(
     typical = dict.fromkeys(("compile_seconds", "solve_seconds", "iterations"), "median")
     worst = dict.fromkeys(("peak_mb", "violation", "gap"), "max")
     times = ["seconds", "fastest", "slowest"]
-    charged = rows[times].where(rows["success"], rows["time_limit"], axis=0).astype(float)
+    charged = {name: rows[name].where(rows["success"], rows["time_limit"]) for name in times}
     is_measured = ~rows["success"] | (rows["timings"] >= ENOUGH_REPEATS)
     rows = rows.assign(
         noise=np.where(is_measured, NOISE, UNMEASURED_NOISE),
-        **{name: np.log(charged[name] + shift) for name in times},
+        **{name: np.log(charged[name].astype(float) + shift) for name in times},
         **{name: rows[name].where(rows["success"]) for name in typical | worst},
     )
     table = rows.groupby(keys, sort=False).agg(
@@ -90,7 +90,7 @@ def summarize(
     return table.drop(columns="noise").iloc[order].reset_index(drop=True)
 
 
-def _leads(scores: pd.DataFrame) -> pd.Series:
+def _leads(scores: pd.DataFrame) -> Any:
     is_reliable = scores["solved"] == scores["solved"].max()
     best = scores[is_reliable].sort_values("seconds").iloc[0]
     reach = best["slowest"] * scores["noise"].clip(lower=best["noise"])
@@ -100,16 +100,20 @@ def _leads(scores: pd.DataFrame) -> pd.Series:
 def tidied(results: pd.DataFrame) -> pd.DataFrame:
     """Rows with every column, and with labels as text, whatever reading a CSV file made of them.
 
-    A file that does not record the spread counts as one whose runs were not repeated.
+    ``timings`` counts the repeats behind a row's spread, and is 1 where that was not recorded.
     """
     if results.empty:
         raise InputError("The results have no rows.")
-    defaults = {
-        "timings": results["repeats"] if "fastest" in results else 1,
-        **dict.fromkeys(("fastest", "slowest"), results["seconds"]),
-        **{"used": "", "finished": True, "planned": len(results)},
-    }
+    defaults: dict[str, Any] = {"used": "", "finished": True, "planned": len(results)}
+    defaults |= {"fastest": np.nan, "slowest": np.nan}
     results = results.assign(**{name: defaults[name] for name in defaults if name not in results})
+    if "timings" not in results:
+        has_spread = results["fastest"].notna()
+        results = results.assign(
+            timings=results["repeats"].where(has_spread, 1),
+            fastest=results["fastest"].where(has_spread, results["seconds"]),
+            slowest=results["slowest"].where(has_spread, results["seconds"]),
+        )
     return results.assign(
         **{name: results[name].astype(str).where(results[name].notna(), "") for name in _LABELS}
     )

@@ -111,6 +111,7 @@ def test_the_folder_holds_the_rows_and_reports(rows, folder):
     saved = pd.read_csv(folder / "results.csv").set_index(["objective", "solver"]).sort_index()
     assert saved["status"].tolist() == rows["status"].tolist()
     assert "last words" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "For infeasible on klein: Use " in (folder / "summary.md").read_text(encoding="utf-8")
     assert "| lp " in (folder / "summary.md").read_text(encoding="utf-8")
 
 
