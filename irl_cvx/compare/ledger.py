@@ -112,11 +112,11 @@ def _combined(runs: Sequence[Run]) -> Run:
     """The median costs of some repeats, with the worst of their answers."""
     if runs[-1]["status"] != ANSWERED:
         return runs[-1] | {"repeats": len(runs)}
+    times = [run["seconds"] for run in runs]
     return {
         **min(runs, key=lambda run: run["score"]),
         **{name: max(run[name] for run in runs) for name in ("violation", "refuted")},
         **{name: statistics.median(run[name] for run in runs) for name in _COSTS},
-        "fastest": min(run["seconds"] for run in runs),
-        "slowest": max(run["seconds"] for run in runs),
+        **({"fastest": min(times), "slowest": max(times)} if len(runs) > 1 else {}),
         "repeats": len(runs),
     }
