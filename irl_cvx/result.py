@@ -30,7 +30,8 @@ class Result(Record):
     reward : ndarray, shape (S,) or (S, A)
     weights : ndarray, shape (k,)
     policy : ndarray, shape (S, A)
-        The plan for `reward`, unless the objective learns a policy of its own.
+        The plan for `reward`, unless the objective learns a policy of its own. Under a horizon
+        of T choices its shape is (T, S, A).
     value : float
         The objective's value.
     terms : mapping of str to float
@@ -61,10 +62,13 @@ class Result(Record):
     """
 
     def __repr__(self) -> str:
-        return display.as_text(self)
+        return display.as_text(self, *self._shown())
 
     def _repr_html_(self) -> str:
-        return display.as_html(self)
+        return display.as_html(self, *self._shown())
+
+    def _shown(self) -> tuple[str, list[tuple[str, str]]]:
+        return display.by_feature(self.weights_title, self.feature_names, self.weights)
 
     @property
     def binding(self) -> list[Decision]:
@@ -84,16 +88,20 @@ class Result(Record):
         return display.as_frame(self, of)
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Draw a reward on a grid as a heat map with the expert's arrows, and others as bars."""
+        """Draw a reward on a grid as a heat map with the expert's arrows, and others as bars.
+
+        Of a policy that depends on time, the first step is drawn.
+        """
         from irl_cvx import plot
 
         if self.grid is None or self.reward.ndim == 2:
             return plot.weight_bars(self.weights, names=self.feature_names, ax=ax)
+        first = self.policy[0] if self.policy.ndim == 3 else self.policy
         totals = self.expert_counts.sum(axis=1, keepdims=True)
         expert = self.expert_counts / np.where(totals > 0, totals, 1.0)
         # Where the expert is optimal, a plan differs from it only in how it breaks ties.
         is_plan_as_good = self.certificate.expert_is_optimal and not self.certificate.degenerate
-        policy = None if is_plan_as_good and self.certificate.distance is None else self.policy
+        policy = None if is_plan_as_good and self.certificate.distance is None else first
         if not totals.any():
-            return plot.reward_map(self.reward, self.grid, policy=self.policy, ax=ax)
+            return plot.reward_map(self.reward, self.grid, policy=first, ax=ax)
         return plot.reward_map(self.reward, self.grid, expert=expert, policy=policy, ax=ax)

@@ -27,8 +27,8 @@ def default_objective(model: Vocabulary) -> Default:
     return Default("likelihood", {"penalty": "auto"}, "it weighs all of the evidence together")
 
 
-class Run(Loop):
-    """A problem posed to a model. `Model.solve` is ``run.result(run.run())``.
+class Posed(Loop):
+    """A problem posed to a model of any kind. `solve` is ``run.result(run.run())``.
 
     Parameters
     ----------
@@ -52,7 +52,7 @@ class Run(Loop):
 
     def __init__(
         self,
-        model: Vocabulary,
+        model: Any,
         objective: Any = None,
         constraints: Any = (),
         *,
@@ -67,13 +67,16 @@ class Run(Loop):
         self.model, self.notes, self.skipped = model, [], list[Loop]()
         self.dispatcher = Dispatcher.configured(solver, tolerance, time_limit, solver_options)
         if objective is None:
-            name, parameters, reason = default_objective(model)
+            name, parameters, reason = self._default()
             objective = get_objective(name, **parameters)
             self.notes.append(f"Chose {name}, because {reason}.")
         objective = get_objective(objective) if isinstance(objective, str) else objective
         skipped = self.skipped if dry else None
         session = Session(self.dispatcher, whole=whole, relaxed=relaxed, skipped=skipped)
         super().__init__(model, objective, constraints, session)
+
+    def _default(self) -> Default:
+        raise NotImplementedError
 
     def on_round(self, listener: Callable[[Loop], None]) -> None:
         """Have a function called after each round, those of side problems included."""
@@ -99,6 +102,53 @@ class Run(Loop):
         committed = (node for node in self.program.nodes.values() if node.term.commits)
         return not any(conclusion.report_of(self.program, n, answer).is_local for n in committed)
 
+    def result(self, answer: Answer) -> Any:
+        """Gather the reports, and certify the answer."""
+        raise NotImplementedError
+
+    def _outcome(
+        self, findings: conclusion.Findings, answer: Answer, doubts: list[Warning], began: float
+    ) -> dict[str, Any]:
+        """The fields that all results share, but for the policy and its check, which `began`."""
+        clock, mdp = self.dispatcher, self.model.mdp
+        return {
+            "value": findings.value,
+            "terms": findings.terms,
+            "objective": str(self.objective),
+            "constraints": tuple(str(constraint) for constraint in self.constraints),
+            "solver": answer.solver,
+            "optimality": "local" if any(each.is_local for each in findings.reports) else "global",
+            "history": tuple(self.history),
+            "attempts": tuple(clock.attempts),
+            "details": findings.merged("details"),
+            "timings": {
+                "compile": sum(attempt.compile_seconds for attempt in clock.attempts),
+                "solve": sum(attempt.solve_seconds for attempt in clock.attempts),
+                "certificate": clock.elapsed - began,
+                "total": clock.elapsed,
+            },
+            "headline": tuple(findings.lines("headline")),
+            "notes": (*self.notes, *findings.lines("notes"), *mdp.notes, *map(str, doubts)),
+            "available": mdp.available,
+            "state_labels": mdp.state_labels,
+            "action_labels": mdp.action_labels,
+            "grid": mdp.grid,
+        }
+
+
+class Run(Posed):
+    """A problem posed to a `Model`, whose `solve` is ``run.result(run.run())``.
+
+    It takes the model, and what `Model.solve` does but for ``progress``. With ``whole``, methods
+    state all their rows at once. With ``relaxed``, the states where the expert was not seen stay
+    relaxed, for an outer bound. With ``dry``, side problems are only listed, in ``skipped``.
+    """
+
+    model: Vocabulary
+
+    def _default(self) -> Default:
+        return default_objective(self.model)
+
     def result(self, answer: Answer, *, due: list[Warning] | None = None) -> Result:
         """Gather the reports and certify the reward. Warnings are given, or added to `due`."""
         model, clock, mdp = self.model, self.dispatcher, self.model.mdp
@@ -117,29 +167,9 @@ class Run(Loop):
             reward=model.features.reward(weights),
             weights=weights,
             policy=policy,
-            value=findings.value,
-            terms=findings.terms,
-            objective=str(self.objective),
-            constraints=tuple(str(constraint) for constraint in self.constraints),
-            solver=answer.solver,
-            optimality="local" if any(each.is_local for each in findings.reports) else "global",
             certificate=certificate,
-            history=tuple(self.history),
-            attempts=tuple(clock.attempts),
-            details=findings.merged("details"),
-            timings={
-                "compile": sum(attempt.compile_seconds for attempt in clock.attempts),
-                "solve": sum(attempt.solve_seconds for attempt in clock.attempts),
-                "certificate": clock.elapsed - began_check,
-                "total": clock.elapsed,
-            },
-            headline=tuple(findings.lines("headline")),
-            notes=(*self.notes, *findings.lines("notes"), *mdp.notes, *map(str, doubts)),
             expert_counts=mdp.spread(model.counts),
-            available=mdp.available,
-            state_labels=mdp.state_labels,
-            action_labels=mdp.action_labels,
             _feature_names=None if model.features.is_free else model.features.names,
-            grid=mdp.grid,
             fingerprint=model.fingerprint,
+            **self._outcome(findings, answer, doubts, began_check),
         )

@@ -175,7 +175,7 @@ def _entry(term: Term, size: str) -> Entry:
 
 def _matrix(model: Vocabulary) -> pd.DataFrame | None:
     mdp = model.mdp
-    if not (mdp.has_table and model.is_complete):
+    if not (isinstance(model, Vocabulary) and mdp.has_table and model.is_complete):
         return None
     rivals = model.rivals
     if not 0 < len(rivals) <= _MOST_MATRIX_ROWS or model.features.n_features > _MOST_MATRIX_COLUMNS:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import largest, listing
-from irl_cvx.modeling.record import Record
+from irl_cvx.mdp.arrays import Floats, largest, listing
+from irl_cvx.modeling.record import Outcome, Record
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,10 +17,12 @@ if TYPE_CHECKING:
 _MOST_WEIGHTS = 12
 
 
-def verdict(result: Record) -> list[str]:
+def verdict(result: Outcome) -> list[str]:
     """What the check found, in the terms of what the objective promises."""
     certificate = result.certificate
     lines = list(result.headline)
+    if not isinstance(result, Record):
+        return [*lines, "The value was recomputed from the policy."]
     if certificate.distance is not None:
         line = f"Distance to the expert's feature expectations: {certificate.distance:.4g}."
         lines.insert(len(lines) if "log_likelihood" in certificate.figures else 0, line)
@@ -37,7 +39,7 @@ def verdict(result: Record) -> list[str]:
     return [f"The expert is optimal (violation {certificate.violation:.1g})."]
 
 
-def _facts(result: Record) -> list[tuple[str, str]]:
+def _facts(result: Outcome) -> list[tuple[str, str]]:
     rounds, tied = len(result.history), result.certificate.tied_states
     solver = (
         f"{result.solver}, {rounds} round{'s' * (rounds != 1)}, {result.timings['total']:.2g} s"
@@ -57,11 +59,10 @@ def _facts(result: Record) -> list[tuple[str, str]]:
     return facts
 
 
-def _weights(result: Record) -> tuple[str, list[tuple[str, str]]]:
-    """A title, and the weights worth showing: all of a few, or the largest of many."""
-    weights, names = result.weights, result.feature_names
+def by_feature(title: str, names: Any, weights: Floats) -> tuple[str, list[tuple[str, str]]]:
+    """A title, and the numbers worth showing: all of a few, or the largest of many."""
     shown = np.where(np.abs(weights) > 1e-7 * largest(weights), weights, 0.0)
-    chosen, title = np.arange(len(weights)), result.weights_title
+    chosen = np.arange(len(weights))
     if len(weights) > _MOST_WEIGHTS:
         n_nonzero = int(np.count_nonzero(shown))
         chosen = np.argsort(-np.abs(shown), kind="stable")[: min(n_nonzero, 6)]
@@ -70,8 +71,7 @@ def _weights(result: Record) -> tuple[str, list[tuple[str, str]]]:
     return title, [(str(names[int(i)]), f"{shown[i]: .6g}") for i in chosen]
 
 
-def as_text(result: Record) -> str:
-    title, weights = _weights(result)
+def as_text(result: Outcome, title: str, weights: list[tuple[str, str]]) -> str:
     width = max((len(name) for name, _ in weights), default=0)
     lines = verdict(result) + [f"  {key:<11}{text}" for key, text in _facts(result)]
     lines += [f"  {title}", *(f"    {name:<{width}} {text}" for name, text in weights)]
@@ -83,12 +83,11 @@ def printable(line: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
-def as_html(result: Record) -> str:
+def as_html(result: Outcome, title: str, weights: list[tuple[str, str]]) -> str:
     def table(rows: list[tuple[str, str]]) -> str:
         cells = (f"<tr><th>{html.escape(a)}</th><td>{html.escape(b)}</td></tr>" for a, b in rows)
         return f"<table>{''.join(cells)}</table>"
 
-    title, weights = _weights(result)
     lead = html.escape(" ".join(verdict(result)))
     notes = "".join(f"<p>{html.escape(note)}</p>" for note in result.notes)
     body = f"<p><strong>{lead}</strong></p>{table(_facts(result))}<p>{title}</p>{table(weights)}"
@@ -98,21 +97,26 @@ def as_html(result: Record) -> str:
 def as_frame(result: Record, of: str) -> pd.DataFrame:
     import pandas as pd
 
-    def labels(sequence: Any, positions: Any) -> Any:
-        return pd.Index(list(sequence), tupleize_cols=False)[positions]
-
     if of == "weights":
         return pd.DataFrame({"feature": list(result.feature_names), "weight": result.weights})
     if of not in ("reward", "policy"):
         raise InputError(f"of must be 'reward', 'weights' or 'policy', not {of!r}.")
     if of == "reward" and result.reward.ndim == 1:
         return pd.DataFrame({"state": list(result.state_labels), "reward": result.reward})
-    table, column = (result.reward, "reward") if of == "reward" else (result.policy, "probability")
-    states, actions = np.nonzero(result.available if of == "reward" else result.policy)
-    return pd.DataFrame(
-        {
-            "state": labels(result.state_labels, states),
-            "action": labels(result.action_labels, actions),
-            column: table[states, actions],
-        }
-    )
+    if of == "reward":
+        return by_pair(result, result.available, reward=result.reward)
+    return by_pair(result, result.policy, probability=result.policy)
+
+
+def by_pair(result: Outcome, shown: Any, **tables: Floats) -> pd.DataFrame:
+    """A row for each non-zero entry of `shown`, of shape (S, A), or (T, S, A) under a horizon."""
+    import pandas as pd
+
+    def labels(sequence: Any, positions: Any) -> Any:
+        return pd.Index(list(sequence), tupleize_cols=False)[positions]
+
+    where = np.nonzero(shown)
+    columns = {"time": where[0]} if len(where) == 3 else {}
+    columns["state"] = labels(result.state_labels, where[-2])
+    columns["action"] = labels(result.action_labels, where[-1])
+    return pd.DataFrame(columns | {name: table[where] for name, table in tables.items()})

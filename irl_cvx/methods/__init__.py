@@ -1,6 +1,7 @@
 """Ways through the loop, which any term can state in place of a value or a constraint."""
 
 from irl_cvx.mdp.model_free.q_learning import QLearning
+from irl_cvx.methods.adversary import MeanOfLowest, lowest_return
 from irl_cvx.methods.calibration import OwnBound, Penalised, StrictMargins
 from irl_cvx.methods.deepest import LargestBall
 from irl_cvx.methods.duals import PolicyFromDuals
@@ -20,6 +21,7 @@ __all__ = [
     "FewestWeights",
     "LargestBall",
     "MarginsAtLeast",
+    "MeanOfLowest",
     "Method",
     "Newton",
     "NewtonForOptimal",
@@ -33,4 +35,5 @@ __all__ = [
     "StrictMargins",
     "SumOfMargins",
     "UnitNorm",
+    "lowest_return",
 ]

@@ -1,25 +1,52 @@
-"""Making ``v = max_a Q`` exact in the states where the expert was not seen."""
+"""Making ``v = max_a Q`` exact in the states where an expert was not seen.
+
+Here the pairs of all a model's experts are numbered one after another.
+"""
+
+from collections.abc import Iterator
 
 import cvxpy as cp
 import numpy as np
 
 from irl_cvx.mdp.arrays import Floats, Indices
 from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.expert_part import ExpertPart
 from irl_cvx.modeling.vocabulary import Vocabulary
+
+_NONE = np.zeros(0, np.intp)
+
+
+def experts(model: Vocabulary) -> dict[ExpertPart, int]:
+    """The parts whose margins come from a stationary policy, each with its first pair's number."""
+    parts = [part for part in model.parts if type(part) is ExpertPart]
+    firsts = np.cumsum([0, *(part.mdp.n_pairs for part in parts)]).tolist()
+    return dict(zip(parts, firsts, strict=False))
+
+
+def shared_out(model: Vocabulary, pairs: Indices) -> Iterator[tuple[ExpertPart, Indices]]:
+    """Each expert, with its own among these pairs."""
+    for part, first in experts(model).items():
+        yield part, pairs[(first <= pairs) & (pairs < first + part.mdp.n_pairs)] - first
 
 
 def planned_pairs(model: Vocabulary, weights: Floats) -> Indices:
     """The best pair, under these weights, of each unseen state."""
-    unseen = np.flatnonzero(~model.expert.observed & ~model.mdp.is_terminal)
-    if not len(unseen):
-        return unseen
-    plan = model.mdp.plan(model.features.reward(weights))
-    return model.mdp.pair_index(unseen, plan.actions[unseen])
+    found = [_NONE]
+    for part, first in experts(model).items():
+        unseen = np.flatnonzero(~part.expert.observed & ~part.mdp.is_terminal)
+        if len(unseen):
+            plan = part.mdp.plan(part.features.reward(weights))
+            found.append(first + part.mdp.pair_index(unseen, plan.actions[unseen]))
+    return np.concatenate(found)
+
+
+def unseen_pairs(part: ExpertPart) -> Indices:
+    return np.flatnonzero(~part.expert.observed[part.mdp.pair_state])
 
 
 def taking(model: Vocabulary, pairs: Indices) -> list[cp.Constraint]:
     """The constraint that these pairs are the best of their states."""
-    return [model.advantages[pairs] == 0] if len(pairs) else []
+    return [part.advantages[own] == 0 for part, own in shared_out(model, pairs) if len(own)]
 
 
 class UnseenChoice:
@@ -29,21 +56,22 @@ class UnseenChoice:
     """
 
     def __init__(self, model: Vocabulary, r_max: float) -> None:
-        mdp = model.mdp
-        self._pairs = np.flatnonzero(~model.expert.observed[mdp.pair_state] & (mdp.discount < 1))
+        self._binaries: list[tuple[Indices, cp.Variable]] = []
         self.constraints: list[cp.Constraint] = []
-        if len(self._pairs):
-            self._is_chosen = cp.Variable(len(self._pairs), boolean=True)
-            states = np.unique(mdp.pair_state[self._pairs])
-            per_state = mdp.by_state(np.ones(mdp.n_pairs))[states][:, self._pairs]
-            widest_gap = 2 * r_max / (1 - mdp.discount)
-            self.constraints = [
-                per_state @ self._is_chosen == 1,
-                model.advantages[self._pairs] >= -widest_gap * (1 - self._is_chosen),
-            ]
+        for part, first in experts(model).items():
+            mdp, pairs = part.mdp, unseen_pairs(part)
+            if len(pairs) and mdp.discount < 1:
+                is_chosen = cp.Variable(len(pairs), boolean=True)
+                states = np.unique(mdp.pair_state[pairs])
+                per_state = mdp.by_state(np.ones(mdp.n_pairs))[states][:, pairs]
+                widest_gap = 2 * r_max / (1 - mdp.discount)
+                self._binaries.append((first + pairs, is_chosen))
+                self.constraints += [
+                    per_state @ is_chosen == 1,
+                    part.advantages[pairs] >= -widest_gap * (1 - is_chosen),
+                ]
 
     def chosen(self, answer: Answer) -> Indices:
         """The pairs that an answer chose."""
-        if not self.constraints:
-            return self._pairs
-        return self._pairs[answer.evaluate(self._is_chosen) > 0.5]
+        each = (pairs[answer.evaluate(is_chosen) > 0.5] for pairs, is_chosen in self._binaries)
+        return np.concatenate([_NONE, *each])

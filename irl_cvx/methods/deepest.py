@@ -5,11 +5,7 @@ from collections.abc import Callable
 import cvxpy as cp
 import numpy as np
 
-from irl_cvx.errors import (
-    IRLError,
-    IRLWarning,
-    UnboundedError,
-)
+from irl_cvx.errors import IRLError, IRLWarning, UnboundedError
 from irl_cvx.mdp.arrays import Floats, Indices
 from irl_cvx.methods.completions import planned_pairs, taking
 from irl_cvx.methods.polytope import Polytope, require_dense_rows
@@ -58,7 +54,8 @@ class LargestBall(Method):
         stated = self.loop.relaxation(
             0 * self.model.weights[0], [*self.loop.constraints, *self.box]
         )
-        self.polytope = Polytope(self.model, self.completion, stated.constraints)
+        completion = None if self.loop.relaxed else self.completion
+        self.polytope = Polytope(self.model, completion, stated.constraints)
 
     def build(self) -> Piece:
         polytope, self.radius = self.polytope, cp.Variable(name="radius")
@@ -115,7 +112,7 @@ class LargestBall(Method):
 
     def _completion(self) -> Indices:
         """Actions for the unseen states, from a reward that gives the expert many leads."""
-        if self.model.expert.is_complete:
+        if self.model.is_complete or self.loop.relaxed:
             return np.zeros(0, np.intp)
         some = _SOME_LEAD * self.model.features.unit
         leads = cp.sum(cp.minimum(self.model.margins, some)) if len(self.model.rivals) else 0

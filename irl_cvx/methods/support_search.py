@@ -93,7 +93,7 @@ class SupportSearch:
         if self.count <= self.fewest_possible or not has_room_for_rows(model):
             return
         completion = planned_pairs(model, self.best)
-        gaps = gap_rows(model, completed_policy(model, completion))[0]
+        gaps = gap_rows(model.expert_part, completed_policy(model.expert_part, completion))[0]
         if self.fewest_possible == 2:  # each column becomes a reward that sums to 1
             gaps /= self.entries.sum(axis=0)
         else:  # a single weight is a difference with a column of zeros

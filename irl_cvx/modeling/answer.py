@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -61,6 +62,10 @@ class Answer:
         return np.array(self._values[self._program.model.weights.id], dtype=float)
 
     @property
+    def _point(self) -> Floats:
+        return np.array(self._values[self._program.model.unknown.id], dtype=float)
+
+    @property
     def reward(self) -> Floats:
         """The reward, of shape (S,) or (S, A)."""
         return self._program.model.features.reward(self.weights)
@@ -90,6 +95,19 @@ class Answer:
             self._values = values
         return flaw
 
+    def moved(self, changes: Mapping[cp.Variable, Any]) -> Answer:
+        """A copy with some variables changed, which is not checked."""
+        other = copy.copy(self)
+        other._values = self._values | {v.id: x for v, x in changes.items()}  # noqa: SLF001
+        return other
+
+    def violation(self) -> float:
+        """The most that any of the round's constraints is broken by."""
+        with VALUES_LOCK:
+            for constraint in self.constraints:
+                self._assign(constraint, self._values)
+            return max(float(violation_of(each, self._tolerance)) for each in self.constraints)
+
     def adopt_proposal(self, weights: Floats, own: Sequence[cp.Constraint]) -> bool:
         """Take a term's weights, if they break no constraint but that term's own."""
         values = self._values | {v.id: value for v, value in self.following(weights).items()}
@@ -101,7 +119,7 @@ class Answer:
 
     def record_origin(self) -> None:
         """Remember who gave these weights, in case a term returns them after later rounds."""
-        self._origins[_direction_key(self.weights)] = self.solver
+        self._origins[_direction_key(self._point)] = self.solver
 
     def caveats(self) -> list[Report]:
         """What the result must say if the objective only approaches its maximum."""
@@ -126,9 +144,9 @@ class Answer:
         """Put exact values in place of the solver's, and say what is wrong, if anything."""
         if any(value is None or not np.isfinite(value).all() for value in self._values.values()):
             return "it holds values that are not finite"
-        model, weights = self._program.model, self.weights
+        model, weights = self._program.model, self._point
         assert self._claim is not None
-        noise = min(100 * self._tolerance, 0.01) * self._claim.rescale.unit_of(model.weights)
+        noise = min(100 * self._tolerance, 0.01) * self._claim.rescale.unit_of(model.unknown)
         could_be_noise = np.all(np.abs(weights) <= noise)
         if could_be_noise and self.adopt(self.following(np.zeros_like(weights))) is None:
             return None
@@ -139,7 +157,7 @@ class Answer:
         for variable in node.variables():
             if variable.id in values:
                 variable.save_value(values[variable.id])
-            elif (implied := model.implied(variable, values[model.weights.id])) is not None:
+            elif (implied := model.implied(variable, values[model.unknown.id])) is not None:
                 variable.save_value(implied)
 
     def _broken_constraint(

@@ -60,14 +60,10 @@ class Dispatcher(Runner):
             answer: Answer = self.run(problem, _structure(program, problem), check, seconds)
         except UnboundedError:
             raise UnboundedError(
-                f"{program.root.term} can grow without limit. Bound the weights, for example with "
-                "Bounded(1), or subtract a larger penalty."
+                f"{program.root.term} can grow without limit. {program.model.when_unbounded}"
             ) from None
         except InfeasibleError:
-            raise InfeasibleError(
-                "No reward meets the constraints. irl_cvx.analysis.find_conflict(model, "
-                "constraints) lists a few decisions and constraints that contradict each other."
-            ) from None
+            raise InfeasibleError(program.model.when_infeasible) from None
         answer.record_origin()
         return answer
 

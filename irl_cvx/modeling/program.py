@@ -82,10 +82,9 @@ class Program:
         self.constraints = [constraint for _, constraint in self.owned_constraints]
         self.variables = self.variables_so_far()
         self._require_convex()
-        if not any(variable is self.model.weights for variable in self.variables):
+        if not any(variable is self.model.unknown for variable in self.variables):
             raise InputError(
-                f"Neither {objective} nor any constraint depends on the reward. Write them in "
-                "model.reward, model.weights or model.margins."
+                f"Neither {objective} nor any constraint depends on {self.model.when_unused}"
             )
 
     def expand(self, term: Term) -> Node:

@@ -15,11 +15,9 @@ from irl_cvx.solving.dispatch import Attempt
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Record:
-    """The plain data of a `Result`, which documents it."""
+class Outcome:
+    """What every solve reports, of a reward or of a policy. `Result` documents it."""
 
-    reward: Floats
-    weights: Floats
     policy: Floats
     value: float
     terms: Mapping[str, float]
@@ -34,13 +32,10 @@ class Record:
     timings: Mapping[str, float]
     headline: tuple[str, ...]
     notes: tuple[str, ...]
-    expert_counts: Floats
     available: Mask
     state_labels: Sequence[Any]
     action_labels: Sequence[Any]
     grid: Grid | None
-    _feature_names: Sequence[Any] | None
-    fingerprint: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         for holder in (self, self.certificate):
@@ -49,6 +44,17 @@ class Record:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.__post_init__()
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Record(Outcome):
+    """The plain data of a `Result`, which documents it."""
+
+    reward: Floats
+    weights: Floats
+    expert_counts: Floats
+    _feature_names: Sequence[Any] | None
+    fingerprint: Mapping[str, float] | None = None
 
     @property
     def feature_names(self) -> Sequence[Any]:

@@ -27,6 +27,13 @@ class _Meaning:
 class Unknowns:
     """The weights, and the variables that are defined from them."""
 
+    when_unused = "the reward. Write them in model.reward, model.weights or model.margins."
+    when_unbounded = "Bound the weights, for example with Bounded(1), or subtract a larger penalty."
+    when_infeasible = (
+        "No reward meets the constraints. irl_cvx.analysis.find_conflict(model, constraints) "
+        "lists a few decisions and constraints that contradict each other."
+    )
+
     def __init__(self, features: Features) -> None:
         self.mdp: MDP = features.mdp
         self.features = features
@@ -37,6 +44,11 @@ class Unknowns:
         """The unknown: one weight per feature, of shape (k,)."""
         variable = cp.Variable(self.features.n_features, name="weights")
         return self.define(variable, value=lambda weights: weights)
+
+    @property
+    def unknown(self) -> cp.Variable:
+        """The variable that every program must hold, and from which `implied` computes others."""
+        return self.weights
 
     def define(
         self,

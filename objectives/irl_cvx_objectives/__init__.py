@@ -2,6 +2,7 @@
 
 from irl_cvx.methods import QLearning
 from irl_cvx_objectives.apprenticeship_lp import ApprenticeshipLP
+from irl_cvx_objectives.cautious import CVaR, Mean, MinimaxRegret, WorstCase
 from irl_cvx_objectives.center import Center
 from irl_cvx_objectives.expert_optimal import ExpertOptimal
 from irl_cvx_objectives.feasibility import Feasibility
@@ -26,6 +27,7 @@ __all__ = [
     "L2",
     "ApprenticeshipLP",
     "Bounded",
+    "CVaR",
     "Center",
     "ExpertOptimal",
     "Feasibility",
@@ -36,6 +38,8 @@ __all__ = [
     "MaxCausalEntropy",
     "MaxMargin",
     "MaxMarginPlanning",
+    "Mean",
+    "MinimaxRegret",
     "Projection",
     "QLearning",
     "SampledMargin",
@@ -44,6 +48,7 @@ __all__ = [
     "StrictMargin",
     "TotalVariation",
     "TrajectoryMargin",
+    "WorstCase",
     "WorstMargin",
     "trajectories_needed",
 ]

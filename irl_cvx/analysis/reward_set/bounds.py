@@ -1,87 +1,49 @@
 """The range of each weight over the rewards that explain the expert."""
 
-import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from irl_cvx.analysis.reward_set import solving
 from irl_cvx.batches import run_batch
-from irl_cvx.errors import InputError, IRLError, RelaxationWarning, SolverError, UnboundedError
-from irl_cvx.mdp.arrays import Floats, listing
+from irl_cvx.errors import InputError, IRLError, SolverError, UnboundedError
+from irl_cvx.mdp.arrays import Floats
 from irl_cvx.methods.completions import UnseenChoice, taking
 from irl_cvx.model import Model
+from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.terms import Term
-from irl_cvx.objectives import ExpertOptimal
 from irl_cvx.run import Run
 
 _SECONDS_PER_END = 3.0
 
 
-def reward_bounds(
-    model: Model,
-    constraints: Any = (),
-    *,
-    entries: Iterable[Hashable] | None = None,
-    solver: str | None = None,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
-) -> tuple[Floats, Floats]:
-    """``min w_i`` and ``max w_i`` over the rewards that make the expert optimal: two LPs each.
+class Bounds(NamedTuple):
+    """Every reward of the set lies from `lower` to `upper`, and some reach each inner end.
 
-    Each end is attained, or infinite. Two sets are not convex: that of an expert seen in only
-    some states, and `MSet`. Small, bounded cases of them are settled by mixed-integer LP. An end
-    that is not shown to be attained is an outer bound, which still holds every such reward, and a
-    `RelaxationWarning` names its weight.
-
-    Parameters
-    ----------
-    model : Model
-    constraints : sequence
-        As for `Model.solve`. Scaling keeps the expert optimal, so without one such as
-        ``Bounded(1)`` every end is 0 or infinite. Workers take only terms and functions.
-    entries : iterable, optional
-        The names of the weights to bound, as for `Model.weight`. By default, all.
-    solver : str, optional
-    n_jobs : int, optional
-        joblib's workers.
-    progress : bool, optional
-
-    Returns
-    -------
-    lower, upper : ndarray, shape (k,) or (len(entries),)
-
-    Raises
-    ------
-    InfeasibleError
-        If no reward meets the constraints.
+    An end is exact where the two agree. An inner end is NaN if no reward was found for it.
     """
-    model.require_actions("reward_bounds")
-    names = model.features.names
-    if isinstance(entries, str) or not isinstance(entries, Iterable | None):
-        raise InputError(f"entries must be a list of names of weights, such as [{entries!r}].")
-    chosen = range(len(names)) if entries is None else [names.position(name) for name in entries]
-    remedy = "Choose some weights with entries=, or use fewer features."
-    solving.require_few_programs(model, 2 * len(chosen), "reward_bounds", remedy)
-    terms = (ExpertOptimal(), *solving.as_terms(constraints))
-    # A solver may call an empty set unbounded, so emptiness is settled first.
-    solving.solve_outer(model, 0 * model.weights[0], terms, solver)
-    r_max = solving.r_max_for_binaries(model, terms, solver)
-    jobs = [(*job, r_max, solver) for job in solving.share_out(model, terms, chosen, n_jobs)]
-    batches = run_batch(_ends, jobs, title="Bounds", n_jobs=n_jobs, progress=progress)
+
+    lower: Floats
+    upper: Floats
+    inner_lower: Floats
+    inner_upper: Floats
+
+
+def bounds_of(
+    model: Model,
+    terms: Sequence[Term],
+    chosen: Sequence[int],
+    r_max: float | None,
+    solver: str | None,
+    **batch: Any,
+) -> Bounds:
+    """The ranges of the chosen weights, in a set that is not empty."""
+    shares = solving.share_out(model, terms, chosen, batch["n_jobs"])
+    batches = run_batch(_ends, [(*job, r_max, solver) for job in shares], title="Bounds", **batch)
     ends = np.array([end for batch in batches for end in batch]).reshape(-1, 2, 2)
-    loose = [repr(names[chosen[at]]) for at in np.flatnonzero(~ends[..., 1].all(axis=1))]
-    if loose:
-        cause = "MSet() is" if model.expert.is_complete else "The set of a partly seen expert is"
-        warnings.warn(
-            f"{cause} not convex, so these are outer bounds: every reward lies within them, but "
-            f"the ranges of {listing(loose)} may be narrower.",
-            RelaxationWarning,
-            stacklevel=2,
-        )
-    return 0.0 - ends[:, 0, 0], ends[:, 1, 0] + 0.0
+    return Bounds(*(side * ends[:, int(side > 0), at] + 0.0 for at in (0, 1) for side in (-1, 1)))
 
 
 def _ends(
@@ -90,33 +52,54 @@ def _ends(
     entries: Sequence[int],
     r_max: float | None,
     solver: str | None,
-) -> list[tuple[float, bool]]:
+) -> list[tuple[float, float]]:
     goals = (side * model.weights[entry] for entry in entries for side in (-1, 1))
     return [_maximum(model, goal, terms, r_max, solver) for goal in goals]
 
 
-def _maximum(
+def outer_maximum(
     model: Model, goal: Any, terms: Sequence[Term], r_max: float | None, solver: str | None
-) -> tuple[float, bool]:
-    """An upper bound on the goal, and whether some reward attains it."""
-    try:
-        answer, is_exact = solving.solve_outer(model, goal, terms, solver)
-    except UnboundedError:
-        return np.inf, model.expert.is_complete
-    bound, fixed = answer.value, []
-    if model.expert.is_complete:
-        return bound, is_exact
-    with suppress(InputError):  # at a discount of 1, a loop may pay for ever
-        if is_exact and answer.adopt(answer.following(answer.weights)) is None:
-            return bound, True
+) -> tuple[Answer, bool, list[Any]]:
+    """An answer at or above the maximum, and whether it lies in the set.
+
+    Also gives constraints that fix the actions which it suggests for the unseen states.
+    """
+    answer, is_exact = solving.solve_outer(model, goal, terms, solver)
+    if model.is_complete or (is_exact and _is_true(answer)):
+        return answer, is_exact, []
     if r_max is not None:
         unseen = UnseenChoice(model, r_max)
         with suppress(SolverError):
-            answer = solving.solve_convex_part(
+            tight = solving.solve_convex_part(
                 model, goal, [*terms, *unseen.constraints], solver, seconds=_SECONDS_PER_END
             )
-            bound, fixed = min(bound, answer.value), taking(model, unseen.chosen(answer))
-    with suppress(IRLError):  # binaries leak, so the end must be reached without them too
+            if tight.value <= answer.value + solving.TOLERANCE * max(1.0, abs(answer.value)):
+                is_convex = not solving.not_convex(model, terms)
+                return tight, is_convex and _is_true(tight), taking(model, unseen.chosen(tight))
+    return answer, False, []
+
+
+def _is_true(answer: Answer) -> bool:
+    """Whether the answer stands once its values come from planning."""
+    with suppress(InputError):  # at a discount of 1, a loop may pay for ever
+        return answer.adopt(answer.following(answer.weights)) is None
+    return False
+
+
+def _maximum(
+    model: Model, goal: Any, terms: Sequence[Term], r_max: float | None, solver: str | None
+) -> tuple[float, float]:
+    """An upper bound on the goal, and a value that some reward reaches."""
+    try:
+        answer, is_exact, fixed = outer_maximum(model, goal, terms, r_max, solver)
+        bound = answer.value
+    except UnboundedError:
+        bound, is_exact, fixed = np.inf, model.is_complete, []
+    if is_exact:
+        return bound, bound
+    try:
         reached = Run(model, goal, [*terms, *fixed], solver=solver).run().value
-        return bound, reached >= bound - solving.TOLERANCE * max(1.0, abs(bound))
-    return bound, False
+    except IRLError:
+        return bound, np.nan
+    is_met = np.isclose(reached, bound, rtol=solving.TOLERANCE, atol=solving.TOLERANCE)
+    return bound, bound if is_met else reached

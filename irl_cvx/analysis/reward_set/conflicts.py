@@ -12,11 +12,13 @@ import numpy as np
 from irl_cvx.analysis.reward_set import solving
 from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InfeasibleError, IRLError, RelaxationWarning, SolverError
-from irl_cvx.mdp.arrays import Floats, Indices, largest
-from irl_cvx.methods.completions import UnseenChoice
+from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.methods.completions import UnseenChoice, experts
 from irl_cvx.methods.polytope import gap_rows
 from irl_cvx.model import Model
 from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.expert_part import ExpertPart
+from irl_cvx.modeling.part import Part
 from irl_cvx.modeling.terms import Term
 from irl_cvx.objectives import Bounded, ExpertOptimal
 from irl_cvx.run import Run
@@ -50,18 +52,25 @@ class Conflict:
         expert goes on to act.
     constraints : dict of int to str
         The position and the text of each constraint involved.
+    experts : tuple of int
+        In a model of several parts, the position of the one behind each decision. Evidence that
+        is no choice in a state has None for `state`, and a name such as "margin 3" for `rival`.
     """
 
     kind: Literal["infeasible", "degenerate"]
     decisions: tuple[Choice, ...]
     constraints: dict[int, str]
+    experts: tuple[int, ...] = ()
 
     def __repr__(self) -> str:
         lines = [f"  constraint {at}: {text}" for at, text in self.constraints.items()]
+        names = [f"expert {at}" for at in self.experts] or ["the expert"] * len(self.decisions)
         lines += [
-            f"  in state {state!r} the expert takes {' and '.join(map(repr, chosen))}, "
+            f"  in state {state!r} {who} takes {' and '.join(map(repr, chosen))}, "
             f"so {rival!r} is no better"
-            for state, chosen, rival in self.decisions
+            if chosen
+            else f"  {rival} of {who} holds"
+            for who, (state, chosen, rival) in zip(names, self.decisions, strict=True)
         ]
         if self.kind == "infeasible":
             return "\n".join(["No reward meets all of these:", *lines])
@@ -72,42 +81,19 @@ class Conflict:
         return "\n".join([f"Only degenerate rewards are left. {reason}", *lines])
 
 
-def find_conflict(
-    model: Model, constraints: Any = (), *, solver: str | None = None, progress: bool | None = None
+def conflict_in(
+    model: Model, terms: Sequence[Term], solver: str | None, progress: bool | None
 ) -> Conflict | None:
-    """A few of the expert's decisions and the constraints that contradict each other.
-
-    It explains an `InfeasibleError`, or why only degenerate rewards are left. Without any one of
-    its decisions the conflict is gone, but others may remain. It takes a few LPs per member, each
-    of which depends on the last.
-
-    A conflict is always real. For an expert seen in only some states it is sought in a relaxation,
-    and then by mixed-integer LP if the problem is small. If neither a conflict nor a reward is
-    found, a `RelaxationWarning` says so.
-
-    Parameters
-    ----------
-    model : Model
-    constraints : sequence
-        As for `Model.solve`, `MSet` included.
-    solver : str, optional
-    progress : bool, optional
-
-    Returns
-    -------
-    Conflict or None
-        None if a reward that is not degenerate explains the expert and meets the constraints.
-    """
+    """What `find_conflict` documents."""
     model.require_actions("find_conflict")
     remedy = "Try a smaller MDP of the same kind, or leave out constraints one at a time."
     solving.require_few_programs(model, _USUAL_PROGRAMS, "find_conflict", remedy)
-    terms = solving.as_terms(constraints)
     with progress_bar("Conflict", progress) as advance:
         search = _Search(model, terms, solver, advance)
         conflict = search.conflict()
         if conflict is not None or search.has_witness():
             return conflict
-        search.tries_binaries = not model.expert.is_complete
+        search.tries_binaries = not model.is_complete
         with suppress(SolverError):
             conflict = search.conflict()
     if conflict is None:
@@ -115,13 +101,57 @@ def find_conflict(
             "No conflict was found, but the set is not convex and no reward was found either, so "
             "there may be one. Give the expert's action in more states, or leave out MSet().",
             RelaxationWarning,
-            stacklevel=2,
+            stacklevel=4,
         )
     return conflict
 
 
+class _Margins:
+    """What any part requires not to be negative: its margins, its ties and their opposites."""
+
+    def __init__(self, part: Part) -> None:
+        self.part, self.n_rivals = part, len(part.rivals)
+        self.ties = [side * cp.vec(tie, "C") for side in (1, -1) for tie in part.ties]
+        self.is_rival = np.arange(self.n_rivals + sum(t.size for t in self.ties)) < self.n_rivals
+
+    def gaps(self, rows: Indices) -> cp.Expression:
+        margins, ties = rows[rows < self.n_rivals], rows[rows >= self.n_rivals] - self.n_rivals
+        stated = [self.part.margins_at(margins)] if len(margins) else []
+        return cp.hstack(stated + ([cp.hstack(self.ties)[ties]] if len(ties) else []))
+
+    def named(self, row: int) -> Choice:
+        if row < self.n_rivals:
+            return Choice(None, (), f"margin {row}")
+        return Choice(None, (), f"tie {(row - self.n_rivals) % (np.sum(~self.is_rival) // 2)}")
+
+
+class _Decisions:
+    """The same for an expert's policy, where each row is a pair that has a name."""
+
+    def __init__(self, part: ExpertPart) -> None:
+        self.part, expert = part, part.expert
+        self.pairs = np.flatnonzero(
+            expert.observed[part.mdp.pair_state] & (expert.probabilities < 1)
+        )
+        self.is_rival = expert.counts[self.pairs] == 0
+        self.dense = gap_rows(part, expert.policy)[0] if part.has_explicit_rows else None
+
+    def gaps(self, rows: Indices) -> cp.Expression:
+        pairs = self.pairs[rows]
+        if self.dense is None:
+            return -self.part.advantages[pairs]
+        return self.dense[pairs] @ self.part.model.weights
+
+    def named(self, row: int) -> Choice:
+        mdp, pair = self.part.mdp, self.pairs[row]
+        state, rival = mdp.pair_state[pair], mdp.pair_action[pair]
+        taken = np.flatnonzero(self.part.expert.policy[state])
+        chosen = tuple(mdp.action_labels[action] for action in taken if action != rival)
+        return Choice(mdp.state_labels[state], chosen, mdp.action_labels[rival])
+
+
 class _Search:
-    """Constraints go by their positions, and decisions by their places in `pairs`."""
+    """Constraints go by their positions, and decisions by their places among all parts' rows."""
 
     def __init__(
         self,
@@ -133,10 +163,10 @@ class _Search:
         self.model, self.terms, self.solver, self.advance = model, terms, solver, advance
         self.tries_binaries = False
         self._binaries: dict[frozenset[int], list[Any]] = {}
-        mdp, expert = model.mdp, model.expert
-        self.pairs = np.flatnonzero(expert.observed[mdp.pair_state] & (expert.probabilities < 1))
-        self.is_rival = expert.counts[self.pairs] == 0
-        self.dense = gap_rows(model, expert.policy)[0] if model.has_few_features else None
+        own = {part: _Decisions(part) for part in experts(model)}
+        self.rows = [own[part] if part in own else _Margins(part) for part in model.parts]
+        self.is_rival = np.concatenate([rows.is_rival for rows in self.rows])
+        self.starts = np.cumsum([0, *(len(rows.is_rival) for rows in self.rows)])
         self.lead = cp.minimum(model.combined_margins(np.ones(len(model.rivals))), 1)
 
     def conflict(self) -> Conflict | None:
@@ -204,17 +234,22 @@ class _Search:
         return answer is None or answer.value <= solving.TOLERANCE
 
     def _gaps(self, rows: Any) -> cp.Expression:
-        pairs = self.pairs[rows]
-        if self.dense is None:
-            return -self.model.advantages[pairs]
-        return self.dense[pairs] @ self.model.weights
+        rows = np.arange(len(self.is_rival))[rows]
+        ordered, owner = np.sort(rows), self._owner(np.sort(rows))
+        each = [
+            self.rows[at].gaps(ordered[owner == at] - self.starts[at]) for at in np.unique(owner)
+        ]
+        return cp.hstack(each)[np.argsort(np.argsort(rows))]
+
+    def _owner(self, rows: Any) -> Indices:
+        return np.asarray(np.searchsorted(self.starts, rows, side="right") - 1)
 
     def _impossible(self, which: Sequence[int], is_convex: bool) -> list[int]:
         def clashes(rows: Sequence[int]) -> bool:
             stated = [self._gaps(rows) >= 0] if rows else []
             return self._solve(0, which, stated, convex=is_convex) is None
 
-        rows = np.arange(len(self.pairs))
+        rows = np.arange(len(self.is_rival))
         return _irreducible(self._ranked(rows, np.ones(len(rows)), which), clashes)
 
     def _tied(self, which: Sequence[int]) -> list[int]:
@@ -236,17 +271,17 @@ class _Search:
 
     def _possible_leads(self, which: Sequence[int]) -> Floats:
         """The size of each rival's margin; 0 for a tie that is not the fault being sought."""
-        model, rates = self.model, np.zeros(len(self.pairs))
+        model, rates = self.model, np.zeros(len(self.is_rival))
         if not len(model.rivals):
             return rates
         leads = cp.sum(cp.minimum(self._gaps(self.is_rival), _SOME_LEAD))
         free = self._solve(leads, [], [ExpertOptimal(), Bounded()], convex=True) if which else None
         if free is not None and free.value > 10 * solving.TOLERANCE:
             rates[self.is_rival] = free.evaluate(self._gaps(self.is_rival)) > _SOME_LEAD / 100
-        elif model.expert.is_complete:
+        elif model.is_complete:
             probes = np.random.default_rng(0).standard_normal((4, model.features.n_features))
             sizes = np.max([np.abs(model.margins_for(probe)) for probe in probes], axis=0)
-            is_real = sizes > 1e-7 * largest(model.values_for(probes[0])) + 1e-12
+            is_real = sizes > 1e-7 * model.scale_of(probes[0]) + 1e-12
             rates[self.is_rival] = is_real * sizes / (sizes.max() or 1.0)
         else:
             rates[self.is_rival] = ~model.rivals.twin
@@ -263,14 +298,15 @@ class _Search:
     def _named(
         self, kind: Literal["infeasible", "degenerate"], rows: Sequence[int], which: Sequence[int]
     ) -> Conflict:
-        mdp, policy = self.model.mdp, self.model.expert.policy
-        decisions = []
-        for pair in self.pairs[sorted(rows)]:
-            state, rival = mdp.pair_state[pair], mdp.pair_action[pair]
-            chosen = [mdp.action_labels[a] for a in np.flatnonzero(policy[state]) if a != rival]
-            decisions.append(Choice(mdp.state_labels[state], (*chosen,), mdp.action_labels[rival]))
-        texts = {at: str(self.terms[at]) for at in sorted(which)}
-        return Conflict(kind=kind, decisions=tuple(decisions), constraints=texts)
+        rows = sorted(rows)
+        owners = self._owner(rows).tolist()
+        places = zip(owners, rows, strict=True)
+        return Conflict(
+            kind=kind,
+            decisions=tuple(self.rows[at].named(row - self.starts[at]) for at, row in places),
+            constraints={at: str(self.terms[at]) for at in sorted(which)},
+            experts=tuple(owners) if len(self.rows) > 1 else (),
+        )
 
 
 def _irreducible(items: list[Item], clashes: Callable[[list[Item]], bool]) -> list[Item]:

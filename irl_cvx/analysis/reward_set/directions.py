@@ -6,47 +6,43 @@ from collections.abc import Hashable
 import numpy as np
 from scipy.linalg import qr
 
+from irl_cvx.analysis.reward_set import solving
 from irl_cvx.errors import RelaxationWarning
 from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, largest
 from irl_cvx.mdp.policies import normalise
-from irl_cvx.methods.polytope import gap_rows, require_dense_rows
+from irl_cvx.methods.completions import experts
+from irl_cvx.methods.polytope import gap_rows, linear_rows, require_dense_rows
 from irl_cvx.model import Model
 
 _ROUNDING = 1e-9
 
 
-def unidentified_directions(model: Model) -> list[dict[Hashable, float]]:
-    """A basis of the directions d for which ``w + t d`` has the margins of w, for every w and t.
-
-    They come from constants, potential shaping, collinear features and states that no decision
-    leads to. It takes one dense singular value decomposition.
-
-    For an expert seen in only some states, these are the directions that change no choice in any
-    state that can follow those. Each is truly unidentified. If unseen states can follow, there may
-    be more, and a `RelaxationWarning` says so.
-
-    Returns
-    -------
-    list of dict
-        Each maps feature names to their non-zero coefficients, the largest of which is 1. Each
-        direction has a feature that no other has.
-    """
+def directions(model: Model) -> list[dict[Hashable, float]]:
+    """What `unidentified_directions` documents."""
     require_dense_rows(model, "unidentified_directions")
-    mdp, expert, features = model.mdp, model.expert, model.features
-    follows = bellman.reachable(mdp, expert.observed)[mdp.pair_state]
-    # If all actions are equally good under one policy's values, they are under every policy's.
-    gaps, values = gap_rows(model, mdp.spread(normalise(mdp, np.ones(mdp.n_pairs))))
-    units = np.maximum(np.abs(values).max(axis=0), abs(features.matrix).max(axis=0).toarray())
-    units = np.where(units > 0, units, 1.0).ravel()
-    _, singular, right = np.linalg.svd(np.linalg.qr(gaps[follows] / units, mode="r"))
+    features, own, in_doubt = model.features, experts(model), []
+    blocks, units = [np.zeros((0, features.n_features))], np.zeros(features.n_features)
+    for part in own:
+        mdp, observed = part.mdp, part.expert.observed
+        follows = bellman.reachable(mdp, observed)[mdp.pair_state]
+        # If all actions are equally good under one policy's values, they are under every policy's.
+        gaps, values = gap_rows(part, mdp.spread(normalise(mdp, np.ones(mdp.n_pairs))))
+        blocks.append(gaps[follows])
+        units = np.maximum(units, np.abs(values).max(axis=0))
+        in_doubt += [] if observed[mdp.pair_state[follows]].all() else [part]
+    for other in model.parts:
+        blocks += [] if other in own else linear_rows(other)
+        units = np.maximum(units, abs(other.features.matrix).max(axis=0).toarray().ravel())
+    units = np.where(units > 0, units, 1.0)
+    _, singular, right = np.linalg.svd(np.linalg.qr(np.vstack(blocks) / units, mode="r"))
     basis = _echelon(right[np.count_nonzero(singular > _ROUNDING) :]) / units
-    if not expert.observed[mdp.pair_state[follows]].all():
+    if in_doubt:
         warnings.warn(
-            "The expert was not seen in every state that it can reach, so more directions than "
-            "these may be unidentified.",
+            f"{solving.who(model, in_doubt).capitalize()} was not seen in every state that it can "
+            "reach, so more directions than these may be unidentified.",
             RelaxationWarning,
-            stacklevel=2,
+            stacklevel=4,
         )
     scaled = (row / row[np.argmax(np.abs(row) >= (1 - _ROUNDING) * largest(row))] for row in basis)
     return [

@@ -1,16 +1,19 @@
 """The expert's rows that the others do not imply."""
 
 import warnings
+from collections.abc import Hashable
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import nnls
+from scipy.spatial import KDTree
 
 from irl_cvx.batches import run_batch
 from irl_cvx.errors import InputError, RelaxationWarning, SolverError
 from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, require_number
 from irl_cvx.mdp.linear import BellmanSystem
+from irl_cvx.mdp.policies import state_totals
 from irl_cvx.model import Model
 
 _MOST_WORK = 10**9
@@ -85,6 +88,37 @@ def essential_constraints(
         )
     rivals = model.rivals
     return list(zip(rivals.state[kept].tolist(), rivals.action[kept].tolist(), strict=True))
+
+
+def teaching_set(model: Model) -> list[Hashable]:
+    """Few states whose actions imply the rest, as in Brown and Niekum (2019).
+
+    The rows of these states imply every other row, given how the expert goes on to act. They are
+    a greedy cover of the `essential_constraints`, with the states where it takes several actions.
+
+    Returns
+    -------
+    list
+        The states' labels, the most telling first.
+    """
+    essential, mdp, rivals = essential_constraints(model), model.mdp, model.rivals
+    rows = _rows(model)[0]
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    rows = rows / np.where(lengths > 1e-12, lengths, np.inf)
+    pairs = mdp.pair_index(*np.reshape(essential, (-1, 2)).T)
+    needed = np.searchsorted(rivals.pair, pairs)
+    # A state covers an essential row if it has that row, or another in the same direction.
+    alike = KDTree(rows).query_ball_point(rows[needed], 1e-9) if len(needed) else []
+    covers = np.zeros((mdp.n_states, len(needed)), dtype=bool)
+    for column, same in enumerate(alike):
+        covers[rivals.state[same if rows[needed[column]].any() else needed[column]], column] = True
+    chosen = np.flatnonzero(state_totals(mdp, model.expert.counts > 0) > 1).tolist()
+    covers = covers[:, ~covers[chosen].any(axis=0)]
+    greedy = []
+    while covers.size:
+        greedy.append(int(covers.sum(axis=1).argmax()))
+        covers = covers[:, ~covers[greedy[-1]]]
+    return [mdp.state_labels[state] for state in greedy + chosen]
 
 
 def _rows(model: Model) -> tuple[Floats, Floats]:

@@ -9,8 +9,11 @@ import numpy as np
 from irl_cvx.batches import portable
 from irl_cvx.errors import InputError, UnboundedError
 from irl_cvx.mdp.arrays import largest
+from irl_cvx.methods.completions import experts, unseen_pairs
+from irl_cvx.methods.polytope import count_rows
 from irl_cvx.model import Model
 from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.part import Part
 from irl_cvx.modeling.terms import Term, as_term, flattened
 from irl_cvx.run import Run
 
@@ -23,6 +26,23 @@ _MOST_WORK = 40_000_000
 def as_terms(constraints: Any) -> tuple[Term, ...]:
     """Whatever `Model.solve` takes as constraints, as a flat tuple of terms."""
     return tuple(map(as_term, flattened(constraints)))
+
+
+def who(model: Model, parts: Sequence[Part]) -> str:
+    """For a message: some of the model's experts, by their positions if there are several."""
+    if len(model.parts) == 1:
+        return "the expert"
+    return " and ".join(f"expert {model.parts.index(part)}" for part in parts)
+
+
+def partly_seen(model: Model) -> list[Part]:
+    return [part for part in model.parts if not part.is_complete]
+
+
+def not_convex(model: Model, terms: Sequence[Term]) -> list[Term]:
+    """The constraints that are not convex, such as `MSet`."""
+    program = Run(model, 0 * model.weights[0], terms, whole=True, dry=True).build()
+    return [n.term for n in program.nodes.values() if n.term.commits and not n.is_a_definition]
 
 
 def solve_convex_part(
@@ -48,7 +68,7 @@ def solve_outer(
 
 def r_max_for_binaries(model: Model, terms: Sequence[Term], solver: str | None) -> float | None:
     """A bound on the reward's entries, if binaries for the unseen states are within reach."""
-    n_unseen = np.count_nonzero(~model.expert.observed[model.mdp.pair_state])
+    n_unseen = sum(len(unseen_pairs(part)) for part in experts(model))
     if not 0 < n_unseen <= _MOST_BINARIES or model.weights.size > _MOST_WEIGHTS_TO_BOX:
         return None
     try:
@@ -58,7 +78,7 @@ def r_max_for_binaries(model: Model, terms: Sequence[Term], solver: str | None) 
         ]
     except UnboundedError:
         return None
-    return largest(abs(model.features.matrix) @ np.array(reach))
+    return max(largest(abs(part.features.matrix) @ np.array(reach)) for part in experts(model))
 
 
 def share_out(
@@ -77,9 +97,10 @@ def share_out(
 
 def require_few_programs(model: Model, n_programs: int, who: str, remedy: str) -> None:
     """Refuse work that would take hours."""
-    most = max(_MOST_WORK // model.mdp.n_pairs, 2)
+    n_pairs = count_rows(model)
+    most = max(_MOST_WORK // max(n_pairs, 1), 2)
     if n_programs > most:
         raise InputError(
-            f"{who} would solve {n_programs:,} programs on {model.mdp.n_pairs:,} pairs, and takes "
+            f"{who} would solve {n_programs:,} programs on {n_pairs:,} pairs, and takes "
             f"at most {most:,} of that size. {remedy}"
         )

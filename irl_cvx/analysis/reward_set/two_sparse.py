@@ -1,15 +1,18 @@
 """Klein, Geist and Pietquin's rewards with two entries."""
 
+from typing import NamedTuple
+
 import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.batches import run_batch
 from irl_cvx.display.progress import progress_bar
-from irl_cvx.errors import InputError
+from irl_cvx.errors import InputError, SolverError
 from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, require_number
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.linear import BellmanSystem
+from irl_cvx.methods.polytope import gap_rows, require_dense_rows
 from irl_cvx.model import Model
 
 _BLOCK = 32
@@ -17,6 +20,7 @@ _MOST_WORK = 5 * 10**9
 _MOST_WORK_BY_PLANNING = 10**9
 _MOST_CANDIDATES = 10**7
 _MOST_SWEEPS = 400
+_MOST_WEIGHTS_TO_REFUTE = 200
 
 
 def two_sparse_rewards(
@@ -68,6 +72,51 @@ def two_sparse_rewards(
     jobs = [(model, positive, tolerance) for positive in range(n_weights)]
     found = run_batch(_by_planning, jobs, title="Two entries", n_jobs=n_jobs, progress=progress)
     return [(positive, negative) for positive, some in enumerate(found) for negative in some]
+
+
+class Refutation(NamedTuple):
+    """Under ``(e_i - e_j) / 2``, `action[i, j]` beats the expert in `state[i, j]` by `gain[i, j]`.
+
+    Each array has shape (k, k), and holds indices. The diagonal is -1, with a gain of 0.
+    """
+
+    state: Indices
+    action: Indices
+    gain: Floats
+
+
+def two_sparse_proof(model: Model, *, tolerance: float = 1e-9) -> Refutation | None:
+    """A proof that no ``R = (e_i - e_j) / 2`` makes the expert optimal, or None if one does.
+
+    For each (i, j) it names a state, and an action that is better there than the expert's. These
+    are computed apart from the search of `two_sparse_rewards`, so each checks the other. The gain
+    is in the expert's own Q, or in the optimal Q if the expert was not seen in every state. It is
+    infinite, with no state named, where a loop pays for ever.
+    """
+    mdp, k = model.mdp, model.features.n_features
+    require_dense_rows(model, "two_sparse_proof")
+    if k > _MOST_WEIGHTS_TO_REFUTE:
+        raise InputError(
+            f"two_sparse_proof takes at most {_MOST_WEIGHTS_TO_REFUTE} weights, not {k:,}."
+        )
+    if two_sparse_rewards(model, tolerance=tolerance):
+        return None
+    proof = Refutation(np.full((k, k), -1), np.full((k, k), -1), np.zeros((k, k)))
+    gaps = gap_rows(model.expert_part, model.expert.policy)[0] if model.is_complete else None
+    for i, j in np.argwhere(~np.eye(k, dtype=bool)):
+        if gaps is None:
+            found = _best_deviation(model, (np.eye(1, k, i) - np.eye(1, k, j))[0] / 2)
+        else:
+            gains = (gaps[:, j] - gaps[:, i]) / 2
+            pair = gains.argmax()
+            found = mdp.pair_state[pair], mdp.pair_action[pair], gains[pair]
+        proof.state[i, j], proof.action[i, j], proof.gain[i, j] = found
+        if not proof.gain[i, j] > tolerance / 2:
+            raise SolverError(
+                f"Rounding decides whether the pair ({i}, {j}) explains the expert, so there is no "
+                "proof. Raise the tolerance."
+            )
+    return proof
 
 
 class _Matrix:
@@ -148,18 +197,20 @@ def _by_planning(model: Model, positive: int, tolerance: float) -> list[int]:
     for negative in negatives[_may_explain(model, np.asarray(payoffs), tolerance)].tolist():
         weights = np.zeros(features.n_features)
         weights[[positive, negative]] = 0.5, -0.5
-        if _violation(model, weights) <= tolerance:
+        if _best_deviation(model, weights)[2] <= tolerance:
             found.append(negative)
     return found
 
 
-def _violation(model: Model, weights: Floats) -> float:
-    """The most that an action beats one of the expert's by."""
+def _best_deviation(model: Model, weights: Floats) -> tuple[int, int, float]:
+    """The state and the action that beat one of the expert's by most, and by how much."""
     try:
         plan = model.mdp.plan(model.features.reward(weights))
     except InputError:  # at a discount of 1, a loop pays for ever
-        return np.inf
-    return float((plan.values[:, None] - plan.q_values)[model.expert.policy > 0].max())
+        return -1, -1, np.inf
+    losses = np.where(model.expert.policy > 0, plan.values[:, None] - plan.q_values, -np.inf)
+    state = int(losses.max(axis=1).argmax())
+    return state, int(plan.actions[state]), float(losses.max())
 
 
 def _may_explain(model: Model, payoffs: Floats, tolerance: float) -> Mask:

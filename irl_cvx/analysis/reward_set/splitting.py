@@ -1,0 +1,110 @@
+"""Even draws from a part of a polytope that is known only by testing points."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from irl_cvx.mdp.arrays import Floats
+
+_KEPT_SHARE = 0.3
+_MOST_STALLS = 4
+_MOST_SHRINKS = 25
+_WINDOW = 8.0  # standard deviations of the population
+_MIXED = 0.05
+
+
+def correlation(before: Floats, after: Floats) -> float:
+    """The largest correlation of a coordinate with its earlier self; 1 if it did not vary."""
+    before, after = before - before.mean(axis=0), after - after.mean(axis=0)
+    sizes = np.linalg.norm(before, axis=0) * np.linalg.norm(after, axis=0)
+    each = np.divide((before * after).sum(axis=0), sizes, out=np.ones(len(sizes)), where=sizes > 0)
+    return float(max(each.max(), 0.0))
+
+
+class Population:
+    """Points spread evenly over ``walls @ x + room >= 0, excess(x) <= level``.
+
+    The level is lowered to 0 in stages, each of which keeps the best points, copies them, and
+    walks the copies apart. So a small set is found, and its separate pieces get their due shares.
+    """
+
+    def __init__(
+        self,
+        points: Floats,
+        walls: Floats,
+        room: Floats,
+        excess: Callable[[Floats], Floats],
+        random: np.random.Generator,
+        advance: Callable[[str], None],
+    ) -> None:
+        self.points, self.walls, self.room = points, walls, room
+        self.excess, self.random, self.advance = excess, random, advance
+        self.excesses, self.level = excess(points), np.inf
+        self.stride = points.shape[1] + 2
+
+    def enter(self) -> bool:
+        """Bring the level to 0, and say whether that succeeded."""
+        n, stalls = len(self.points), 0
+        while stalls < _MOST_STALLS:
+            level = float(np.sort(self.excesses)[int(_KEPT_SHARE * n)])
+            if level >= self.level:  # most points share one excess, so keep those below it
+                level = float(self.excesses[self.excesses < level].max(initial=-1.0))
+            if level < 0:
+                return False
+            stalls = stalls + 1 if level > (1 - 0.03 / self.stride) * self.level else 0
+            self.level = level
+            if level == 0:
+                return True
+            self._renew(n)
+            self._walk(self.stride)
+        return False
+
+    def spread(self, n: int, steps: int, *, may_stop: bool) -> tuple[int, float]:
+        """Grow to at least `n` points and walk. Give the steps, and the correlation left."""
+        self._renew(max(n, len(self.points)))
+        before, taken = self.points.copy(), 0
+        while True:
+            stride = min(self.stride, steps - taken)
+            self._walk(stride)
+            taken, left = taken + stride, correlation(before, self.points)
+            if taken == steps or (may_stop and left < _MIXED + 2.5 / np.sqrt(len(before))):
+                return taken, left
+
+    def _renew(self, n: int) -> None:
+        kept = self.random.permutation(np.flatnonzero(self.excesses <= self.level))
+        self.points, self.excesses = (
+            self.points[np.resize(kept, n)],
+            self.excesses[np.resize(kept, n)],
+        )
+
+    def _walk(self, steps: int) -> None:
+        """Hit-and-run, in directions shaped like the population."""
+        centred = self.points - self.points.mean(axis=0)
+        _, sizes, axes = np.linalg.svd(centred / np.sqrt(len(centred)), full_matrices=False)
+        shape = np.maximum(sizes, 1e-6 * (sizes[0] or 1.0))[:, None] * axes
+        for _ in range(steps):
+            directions = self.random.standard_normal(self.points.shape)
+            self._step(directions / np.linalg.norm(directions, axis=1, keepdims=True) @ shape)
+            self.advance("steps")
+
+    def _step(self, directions: Floats) -> None:
+        """Neal's slice sampling: a miss shrinks the line towards the point, which keeps it even."""
+        slacks = np.maximum(self.points @ self.walls.T + self.room, 1e-300)
+        with np.errstate(over="ignore"):
+            rates = directions @ self.walls.T / slacks
+        behind = _WINDOW * self.random.random(len(rates))
+        low = np.maximum(-1 / rates.max(axis=1), -behind)
+        high = np.minimum(-1 / rates.min(axis=1), _WINDOW - behind)
+        waiting = np.arange(len(rates))
+        for _ in range(_MOST_SHRINKS):
+            moves = self.random.uniform(low, high)
+            tries = self.points[waiting] + moves[:, None] * directions[waiting]
+            excesses = self.excess(tries)
+            hit = excesses <= self.level
+            self.points[waiting[hit]], self.excesses[waiting[hit]] = tries[hit], excesses[hit]
+            low, high = (
+                np.where(moves < 0, moves, low)[~hit],
+                np.where(moves < 0, high, moves)[~hit],
+            )
+            if not len(waiting := waiting[~hit]):
+                return
