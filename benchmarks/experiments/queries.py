@@ -1,6 +1,6 @@
 """Questions chosen by next_query against questions at random, on random gridworlds.
 
-Each cell has one of six terrains. After each answer the learner plans for the mean of 100 draws.
+Each cell has one of five terrains. After each answer the learner plans for the mean of its draws.
 Its score is its share of the expert's return, counted from that of acting at random.
 """
 
@@ -11,7 +11,7 @@ from harness import read_options, run_each, save
 
 import irl_cvx as irl
 
-TERRAINS, GOAL = 6, 0.99
+TERRAINS, GOAL = 5, 0.99
 
 
 def scores(seed, side, is_chosen):
@@ -25,14 +25,12 @@ def scores(seed, side, is_chosen):
     state = order[0]  # both ways begin with the same question
     while True:
         shown[state] = world.expert.actions[state]
-        model = irl.Model(mdp, shown, features)
-        mean = irl.analysis.sample_rewards(model, 100, seed=random).mean(axis=0)
-        found.append((world.true_return(mdp.plan(features @ mean).policy) - least) / (most - least))
-        if found[-1] >= GOAL or len(found) == side**2:
+        query = irl.analysis.next_query(irl.Model(mdp, shown, features), seed=random)
+        earned = world.true_return(mdp.plan(features @ query.weights).policy)
+        found.append((earned - least) / (most - least))
+        if found[-1] >= GOAL or len(found) == side**2 - 1:
             return found
-        state = (
-            irl.analysis.next_query(model, seed=random).state if is_chosen else order[len(found)]
-        )
+        state = query.state if is_chosen else order[len(found)]
 
 
 def main():

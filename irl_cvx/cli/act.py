@@ -1,5 +1,156 @@
-"""``irl-cvx act``."""
+"""``irl-cvx act``: from evidence and a changed MDP to a policy with its guarantee."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from irl_cvx import Expert, InputError, Model, analysis, read_expert, read_features, read_mdp
+from irl_cvx.cli import inputs
+from irl_cvx.cli.fit import _by_label, _plain, _require_writable
+from irl_cvx.display.results import printable
+from irl_cvx.mdp.process import MDP
+from irl_cvx.objectives import Bounded, CVaR, Mean, MinimaxRegret, WorstCase
+from irl_cvx.policy_model import PolicyModel
+from irl_cvx.tables import write_table
+
+_MOST_LINES = 30
+_PROMISES = {
+    "worst-case": "Under every reward that fits, the policy's {what} is at least {value:.6g}.",
+    "cvar": "Over the worst {tail:.3g}% of {n:,} rewards drawn, its mean {what} is {value:.6g}.",
+    "mean": "Over {n:,} rewards drawn, its mean {what} is {value:.6g}.",
+    "minimax-regret": "Under each of {n:,} rewards drawn, it is within {regret:.6g} of the best.",
+}
 
 
-def act() -> None:
-    raise NotImplementedError
+def act(
+    transitions: inputs.Transitions,
+    expert: inputs.ExpertTable = None,
+    *,
+    discount: inputs.Discount,
+    features: inputs.FeaturesOption = "states",
+    world: Annotated[
+        Path | None, typer.Option(help="The transitions to act in. By default, the expert's.")
+    ] = None,
+    world_features: Annotated[
+        Path | None, typer.Option(help="That world's features, if they need another table.")
+    ] = None,
+    objective: Annotated[
+        str, typer.Option(metavar="NAME", help=f"One of {', '.join(_PROMISES)}.")
+    ] = "worst-case",
+    baseline: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE|expert|none", help="A policy to do better than, in the world acted in."
+        ),
+    ] = "expert",
+    known: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--weight",
+            metavar="NAME=LOW[:HIGH]",
+            help="What is known of a weight. All lie between -1 and 1.",
+        ),
+    ] = None,
+    n_draws: Annotated[int, typer.Option("--draws", min=1, help="Rewards to draw.")] = 500,
+    alpha: Annotated[float, typer.Option(min=0, max=1, help="The level of cvar.")] = 0.95,
+    seed: Annotated[int, typer.Option(min=0, help="For the draws.")] = 0,
+    start: inputs.Start = None,
+    solver: inputs.Solver = None,
+    output: Annotated[Path | None, typer.Option(help="Write the policy as .csv or .xlsx.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    columns: inputs.Columns = None,
+    encoding: inputs.Encoding = "utf-8",
+    decimal: inputs.Decimal = None,
+    sheet: inputs.Sheet = None,
+) -> None:
+    """Find a policy that does well whichever reward explains the expert."""
+    if objective not in _PROMISES:
+        raise InputError(f"--objective must be one of {', '.join(_PROMISES)}, not {objective!r}.")
+    tables = (transitions, expert, features, world, world_features, baseline)
+    _require_writable(output, "--output", (".csv", ".xlsx"), tuple(Path(t) for t in tables if t))
+    saved: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
+    renamed = inputs._renamed_columns(columns)  # noqa: SLF001
+    own_start = None if world else start  # the set of rewards does not depend on the start
+    model = inputs.load_model(
+        transitions, expert, discount, features=features, start=own_start, columns=columns, **saved
+    )
+    mdp, basis = model.mdp, model.features if world is None else features
+    if world is not None:
+        mdp = read_mdp(world, discount, start=start, columns=renamed["transitions"], **saved)
+    if world_features or basis not in (model.features, "states", "actions"):
+        basis = read_features(world_features or features, mdp, columns=renamed["features"], **saved)
+    acting = PolicyModel(mdp, basis)
+    acting.order_of(model.features.names)
+
+    to_beat = None
+    if baseline == "expert" and objective != "minimax-regret":
+        to_beat = _same_choices(model.expert, acting)
+    elif baseline not in ("expert", "none"):
+        if objective == "minimax-regret":
+            raise InputError("minimax-regret takes no --baseline: it compares with the best.")
+        to_beat = read_expert(baseline, mdp, columns=renamed["expert"], **saved)
+    rewards = analysis.RewardSet(model, [Bounded(1), *_limits(model, known)], solver=solver)
+    with redirect_stdout(sys.stderr):  # SCS prints warnings, which would spoil the JSON
+        goal = WorstCase(rewards, baseline=to_beat)
+        if objective != "worst-case":
+            draws = rewards.sample(n_draws, seed=seed).to_frame()
+            goal = {
+                "cvar": CVaR(draws, alpha, baseline=to_beat),
+                "mean": Mean(draws, baseline=to_beat),
+                "minimax-regret": MinimaxRegret(draws),
+            }[objective]
+        result = acting.solve(goal, solver=solver)
+
+    value, what = round(result.value, 7) + 0.0, "gain over the baseline" if to_beat else "return"
+    figures = {"value": value, "regret": 0.0 - value, "n": n_draws, "tail": 100 * (1 - alpha)}
+    guarantee = _PROMISES[objective].format(what=what, **figures)
+    notes = ["This assumes that the expert is optimal.", *model.mdp.notes, *result.notes]
+    notes, table = list(dict.fromkeys(notes)), result.to_frame()
+    if as_json:
+        found = {"objective": objective, "value": result.value, "guarantee": guarantee}
+        found |= {"optimality": result.optimality, "notes": notes}
+        print(json.dumps(_plain(found | {"policy": _by_label(result, result.policy)})))
+    else:
+        rows = table.head(_MOST_LINES).to_string(index=False, float_format="{:.4g}".format)
+        more = [f"and {len(table) - _MOST_LINES:,} more, which --output writes"]
+        lines = [guarantee, *notes, "", *rows.split("\n"), *more * (len(table) > _MOST_LINES)]
+        print("\n".join(map(printable, lines)))
+    if output is not None:
+        write_table(table, output)
+
+
+def _same_choices(expert: Expert, acting: PolicyModel) -> Expert:
+    """The expert's choices in the world to act in, whose table may list them in another order."""
+    import pandas as pd
+
+    seen: MDP = expert.mdp
+    table = pd.DataFrame(expert.policy, list(seen.state_labels), list(seen.action_labels))
+    try:
+        same = Expert.from_policy(acting.mdp, table)
+        acting.gain_over(same)
+    except InputError as error:
+        raise InputError(
+            f"The expert cannot be the baseline in this world. {error} Or give --baseline a "
+            "policy table, or none."
+        ) from error
+    return same
+
+
+def _limits(model: Model, known: Sequence[str] | None) -> list[Any]:
+    limits = []
+    for name, text in inputs.assignments(known, "--weight").items():
+        try:
+            ends = [float(end) for end in text.split(":", 1)]
+        except ValueError:
+            ends = [2.0]
+        if not -1 <= ends[0] <= ends[-1] <= 1:
+            raise InputError(
+                f"--weight {name} takes a number or LOW:HIGH, from -1 to 1, not {text!r}."
+            )
+        limits += [model.weight(name) >= ends[0], model.weight(name) <= ends[-1]]
+    return limits

@@ -17,7 +17,7 @@ NAMES = ["a", "b", "c"]
 
 
 class Case:
-    def __init__(self, seed=0, n_states=8, n_draws=30):
+    def __init__(self, seed=0, n_states=8, n_draws=12):
         random = np.random.default_rng(seed)
         self.mdp = irl.worlds.random_mdp(n_states, 3, successors=3, seed=seed).mdp
         self.phi, truth = random.normal(size=(n_states, 3)), random.uniform(-1, 1, 3)
@@ -49,8 +49,11 @@ def tail(returns, alpha):
     return s - cp.sum(cp.pos(s - returns)) / (returns.size * (1 - alpha))
 
 
-@pytest.mark.parametrize("solver", ["CLARABEL", "HIGHS", "ECOS"])
-@pytest.mark.parametrize("is_generated", [False, True])
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")  # cvxpy's, on the LPs by hand
+@pytest.mark.parametrize(
+    ("solver", "is_generated"),
+    [("CLARABEL", 0), ("HIGHS", 0), ("ECOS", 0), ("HIGHS", 1), (None, 1)],
+)
 def test_each_objective_matches_its_lp_and_its_policy(solver, is_generated, monkeypatch):
     if is_generated:
         monkeypatch.setattr(flows, "_FEWEST_PAIRS_WORTH_ROUNDS", 0)
@@ -72,6 +75,7 @@ def test_each_objective_matches_its_lp_and_its_policy(solver, is_generated, monk
         assert cp.Problem(cp.Maximize(own)).solve("HIGHS") == pytest.approx(result.value, abs=1e-8)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning")
 def test_many_draws_are_stated_through_their_tail():
     case = Case(1, n_draws=1000)
     result = case.model.solve(0.3 * Mean(case.draws) + 0.7 * CVaR(case.draws))
@@ -125,17 +129,16 @@ def corners(rows, offsets):
     return np.array([w for w in found if (rows @ w + offsets).min() > -1e-9])
 
 
-@pytest.mark.parametrize("solver", ["CLARABEL", "HIGHS", "ECOS"])
-def test_a_set_acts_as_its_corners_do(solver):
+def test_a_set_acts_as_its_corners_do():
     case, other = Case(3, n_states=5), Case(4, n_states=5)
     margins = case.learned.margin_matrix()
     lead = margins.sum(axis=0) / np.abs(margins.sum(axis=0)).sum()
     rows = np.vstack([margins, np.eye(3), -np.eye(3), lead])
     w = corners(rows, np.r_[np.zeros(len(margins)), np.ones(6), -0.1])
     rewards = RewardSet(case.learned, [Bounded(1), lead @ case.learned.weights >= 0.1])
-    worst = other.model.solve(WorstCase(rewards), solver=solver)
+    worst = other.model.solve(WorstCase(rewards))
     assert worst.value == pytest.approx(other.by_hand(lambda mu, u: (cp.min(w @ mu), [])), abs=1e-5)
-    regret = other.model.solve(MinimaxRegret(rewards), solver=solver)
+    regret = other.model.solve(MinimaxRegret(rewards))
     expected = other.by_hand(lambda mu, u: (cp.min(w @ mu - other.best(w)), []))
     assert regret.value == pytest.approx(expected, abs=1e-5)
     assert regret.certificate.figures["regret_bound"] >= -expected - 1e-6

@@ -9,7 +9,7 @@ import numpy as np
 from irl_cvx.analysis.reward_set.planning import losses
 from irl_cvx.analysis.reward_set.questions import sample_rewards
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Seed
+from irl_cvx.mdp.arrays import Floats, Seed
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.policies import normalise, state_totals
 from irl_cvx.model import Model
@@ -18,7 +18,7 @@ _DRAWS = 200
 _TIE = 1e-9
 
 
-@dataclass(frozen=True, repr=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Query:
     """What `next_query` returns. Print it.
 
@@ -31,12 +31,15 @@ class Query:
         The entropy of those shares, in bits: what the answer is expected to tell.
     cost : float
         What the best guess loses there on average, as a share of the spread of the values.
+    weights : ndarray, shape (k,)
+        The mean of the rewards drawn: an estimate to act on until the answer comes.
     """
 
     state: Hashable
     shares: dict[Hashable, float]
     disagreement: float
     cost: float
+    weights: Floats
 
     def __repr__(self) -> str:
         votes = ", ".join(f"{action!r} {share:.0%}" for action, share in self.shares.items())
@@ -67,7 +70,8 @@ def next_query(model: Model, constraints: Any = (), *, seed: Seed = None) -> Que
     unseen = np.flatnonzero(offers_a_choice & (state_totals(mdp, model.counts) == 0))
     if not len(unseen):
         raise InputError("There is nothing to ask: the expert was seen wherever it has a choice.")
-    loss = losses(model.features, sample_rewards(model, _DRAWS, constraints, seed=seed))
+    draws = sample_rewards(model, _DRAWS, constraints, seed=seed)
+    loss = losses(model.features, draws)
     loss[loss <= _TIE] = 0.0
     # Of actions that are equally good, a draw votes for the one that most draws accept.
     blocks, is_best = Blocks(mdp.pair_state), loss == 0
@@ -85,4 +89,5 @@ def next_query(model: Model, constraints: Any = (), *, seed: Seed = None) -> Que
         shares={mdp.action_labels[a]: float(votes[a]) for a in np.argsort(-votes) if votes[a]},
         disagreement=float(bits[state]) + 0.0,
         cost=float(cost[state]),
+        weights=draws.mean(axis=0),
     )

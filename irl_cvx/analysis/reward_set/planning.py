@@ -15,7 +15,7 @@ from irl_cvx.modeling.expert_part import ExpertPart
 from irl_cvx.modeling.part import Part
 
 _ROUNDING = 1e-10
-_SWEEPS = 20
+_SWEEPS = 12
 _MOST_EVALUATIONS = 20
 _PAIRS_PER_BATCH = 50_000
 _MOST_STATES_TO_BATCH = 2000
@@ -68,7 +68,7 @@ def _improved(mdp: MDP, slots: Indices, payoffs: Floats, q: Floats) -> tuple[Flo
     """Some sweeps, then the exact Q of each column's greedy policy, and whether that is optimal."""
     n, acts = payoffs.shape[1], ~mdp.is_terminal[:, None]
     for _ in range(_SWEEPS):
-        q = bellman.q_values(mdp, payoffs, acts * q[slots].max(axis=1))
+        q = bellman.q_values(mdp, payoffs, acts * q[slots.T].max(axis=0))
     choice = np.take_along_axis(slots, q[slots].argmax(axis=1), axis=1)
     # The policies' chains lie side by side in one matrix, so that one call solves them all.
     moves = mdp.continuing[choice.T.ravel()]
@@ -77,8 +77,8 @@ def _improved(mdp: MDP, slots: Indices, payoffs: Floats, q: Floats) -> tuple[Flo
     columns, size = moves.indices + row - row % mdp.n_states, moves.shape[0]
     system = sp.eye_array(size) - sp.csr_array((entries, columns, moves.indptr), (size, size))
     paid = acts * np.take_along_axis(payoffs, choice, axis=0)
-    factor = splu(system.tocsc(), panel_size=1, relax=1)
-    values = factor.solve(paid.T.ravel()).reshape(n, -1).T
+    factor = splu(system.T, "MMD_AT_PLUS_A", diag_pivot_thresh=0, panel_size=1, relax=1)
+    values = factor.solve(paid.T.ravel(), "T").reshape(n, -1).T
     q = bellman.q_values(mdp, payoffs, values)
     gain = (acts * q[slots].max(axis=1) - values).max(axis=0)
     return q, gain <= 1e-13 * np.abs(q).max(axis=0)

@@ -38,6 +38,7 @@ _MOST_WORK = 10**11
 _MOST_WORK_BY_PLANNING = 2 * 10**8
 _NEWTON_STEPS = 200
 _POOR_MIXING = 0.4
+_SHARE_WORTH_REJECTING = 0.05  # below this, a walk tests fewer points for each draw
 _UNBOUNDED = "The set is unbounded, so no draw is uniform. Add Bounded(1)."
 
 
@@ -83,8 +84,8 @@ class Sampler:
         self._require_little_work(n)
         if odd := solving.not_convex(model, terms):
             raise InputError(
-                f"sample_rewards takes only convex constraints, not {brief(odd[0])}. Bound the "
-                "weights with Bounded(1). For points of M, pass draws to project_to_m."
+                "sample_rewards takes only linear and other convex constraints, not "
+                f"{brief(odd[0])}. For points of M, pass draws within Bounded(1) to project_to_m."
             )
         if not self._survey(terms, relaxed=True):
             lower, upper = box()
@@ -171,9 +172,18 @@ class Sampler:
         if not (planned or self.polytope.curved):
             half_way, ends = self._walks(n, steps)
             return Draws(self._weights(ends), names, steps, correlation(half_way, ends))
-        first = self._walks(max(200, 10 * dimension), _usual_steps(dimension))[1]
+        half_way, first = self._walks(max(200, 10 * dimension), steps)
+        excesses = excess(first)
+        if (share := np.mean(excesses == 0)) >= _SHARE_WORTH_REJECTING:
+            kept = first[excesses == 0]
+            while len(kept) < n:
+                more = self._walks(int(1.1 * (n - len(kept)) / share) + 10, steps)[1]
+                kept = np.vstack([kept, more[excess(more) == 0]])
+            return Draws(self._weights(kept[:n]), names, steps, correlation(half_way, first))
         with progress_bar("Walks", self.batch["progress"]) as advance:
-            population = Population(first, self.walls, self.room, excess, self.random, advance)
+            population = Population(
+                first, excesses, self.walls, self.room, excess, self.random, advance
+            )
             if not population.enter():
                 return None
             taken, left = population.spread(n, steps, may_stop=self.steps is None)

@@ -8,8 +8,8 @@ from irl_cvx.mdp.arrays import Floats
 
 _KEPT_SHARE = 0.3
 _MOST_STALLS = 4
-_MOST_SHRINKS = 25
-_WINDOW = 8.0  # standard deviations of the population
+_MOST_SHRINKS = 5
+_WINDOW = 10.0  # standard deviations of the population
 _MIXED = 0.05
 
 
@@ -31,6 +31,7 @@ class Population:
     def __init__(
         self,
         points: Floats,
+        excesses: Floats,
         walls: Floats,
         room: Floats,
         excess: Callable[[Floats], Floats],
@@ -39,8 +40,8 @@ class Population:
     ) -> None:
         self.points, self.walls, self.room = points, walls, room
         self.excess, self.random, self.advance = excess, random, advance
-        self.excesses, self.level = excess(points), np.inf
-        self.stride = points.shape[1] + 2
+        self.excesses, self.level = excesses, np.inf
+        self.stride = points.shape[1]
 
     def enter(self) -> bool:
         """Bring the level to 0, and say whether that succeeded."""
@@ -51,7 +52,7 @@ class Population:
                 level = float(self.excesses[self.excesses < level].max(initial=-1.0))
             if level < 0:
                 return False
-            stalls = stalls + 1 if level > (1 - 0.03 / self.stride) * self.level else 0
+            stalls = stalls + 1 if level > (1 - 0.03 / (self.stride + 2)) * self.level else 0
             self.level = level
             if level == 0:
                 return True
@@ -78,27 +79,27 @@ class Population:
         )
 
     def _walk(self, steps: int) -> None:
-        """Hit-and-run, in directions shaped like the population."""
+        """Hit-and-run, along random axes that are at right angles once the population is round."""
         centred = self.points - self.points.mean(axis=0)
         _, sizes, axes = np.linalg.svd(centred / np.sqrt(len(centred)), full_matrices=False)
         shape = np.maximum(sizes, 1e-6 * (sizes[0] or 1.0))[:, None] * axes
-        for _ in range(steps):
-            directions = self.random.standard_normal(self.points.shape)
-            self._step(directions / np.linalg.norm(directions, axis=1, keepdims=True) @ shape)
+        turn = np.linalg.qr(self.random.standard_normal(shape.shape))[0]
+        for direction in (turn @ shape)[:steps]:
+            self._step(direction)
             self.advance("steps")
 
-    def _step(self, directions: Floats) -> None:
+    def _step(self, direction: Floats) -> None:
         """Neal's slice sampling: a miss shrinks the line towards the point, which keeps it even."""
         slacks = np.maximum(self.points @ self.walls.T + self.room, 1e-300)
         with np.errstate(over="ignore"):
-            rates = directions @ self.walls.T / slacks
+            rates = self.walls @ direction / slacks
         behind = _WINDOW * self.random.random(len(rates))
         low = np.maximum(-1 / rates.max(axis=1), -behind)
         high = np.minimum(-1 / rates.min(axis=1), _WINDOW - behind)
         waiting = np.arange(len(rates))
         for _ in range(_MOST_SHRINKS):
             moves = self.random.uniform(low, high)
-            tries = self.points[waiting] + moves[:, None] * directions[waiting]
+            tries = self.points[waiting] + moves[:, None] * direction
             excesses = self.excess(tries)
             hit = excesses <= self.level
             self.points[waiting[hit]], self.excesses[waiting[hit]] = tries[hit], excesses[hit]

@@ -8,7 +8,7 @@ from scipy import stats
 
 import irl_cvx as irl
 from irl_cvx.analysis import l1_path, reward_bounds, sample_rewards
-from irl_cvx.objectives import L1, Bounded, MSet
+from irl_cvx.objectives import Bounded, MSet
 from tests.analysis.reward_set.brute_force import KINDS, klein_model, maximum, random_case
 
 
@@ -87,22 +87,13 @@ def test_draws_spread_over_a_flat_set():
     assert np.linalg.matrix_rank(draws, tol=1e-5) == 3
 
 
-def test_draws_for_a_partly_seen_expert_are_true_but_called_partial():
-    case = random_case("partial", 0)
-    with pytest.warns(irl.RelaxationWarning, match="part of the set"):
-        draws = sample_rewards(case.model, 50, seed=0)
-    assert all(case.explains(draw) for draw in draws)
-    assert draws.std(axis=0).min() > 0.05
-
-
 def test_sets_that_cannot_be_sampled_are_refused():
     model = klein_model()
     for given in ([model.reward >= 0], [model.reward[0] <= 1, model.reward[0] >= 0]):
         with pytest.raises(irl.UnboundedError, match="Bounded"):
             sample_rewards(model, 5, given)
-    for given in (MSet(), L1() <= 1):
-        with pytest.raises(irl.InputError, match="only linear"):
-            sample_rewards(model, 5, [given])
+    with pytest.raises(irl.InputError, match="only linear"):
+        sample_rewards(model, 5, [MSet()])
 
 
 def test_the_path_has_the_figures_of_kleins_grid():

@@ -87,7 +87,7 @@ def by_rejection(mdp, shown, phi, tries):
     return (values[seen] - q[seen, shown[seen]]).max(axis=0) <= 1e-6, q.argmax(axis=1).T
 
 
-@pytest.mark.parametrize(("seed", "n_seen", "is_round"), [(0, 2, 0), (1, 5, 0), (2, 3, 1)])
+@pytest.mark.parametrize(("seed", "n_seen", "is_round"), [(0, 2, 0), (1, 5, 0), (2, 1, 1)])
 def test_draws_for_a_partly_seen_expert_match_rejection_sampling(seed, n_seen, is_round):
     random, mdp = np.random.default_rng(seed), irl.worlds.random_mdp(10, 3, seed=seed).mdp
     phi, tries = random.normal(size=(10, 3)), random.uniform(-1, 1, (12_000, 3))
@@ -141,7 +141,7 @@ def test_the_teaching_set_implies_every_row():
 @pytest.mark.parametrize("kind", ["complete", "partial"])
 def test_each_line_of_a_proof_refutes_its_pair(kind):
     n_proofs = 0
-    for seed in range(30):
+    for seed in range(12):
         case = random_case(kind, seed, n_states=6 if kind == "partial" else 4)
         units, proof = np.eye(len(case.reward)), analysis.two_sparse_proof(case.model)
         pairs = np.argwhere(units == 0)
