@@ -41,7 +41,7 @@ def main():
     for name, is_chosen in (("next_query", True), ("at random", False)):
         runs = run_each(scores, seeds, options, side=side, is_chosen=is_chosen)
         print(f"{name}: {np.mean([len(run) for run in runs]):.2f} questions to reach {GOAL:.0%}")
-        held = pd.DataFrame(runs, dtype=float).reindex(columns=range(side**2)).ffill(axis=1)
+        held = pd.DataFrame(map(pd.Series, runs)).reindex(columns=range(side**2)).ffill(axis=1)
         curves[name] = held.mean().to_numpy()
     table = pd.DataFrame(curves, index=pd.RangeIndex(1, side**2 + 1, name="questions"))
     table.plot(ax=ax, ylabel="share of the expert's return")

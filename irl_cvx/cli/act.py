@@ -11,7 +11,7 @@ import typer
 
 from irl_cvx import Expert, InputError, Model, analysis, read_expert, read_features, read_mdp
 from irl_cvx.cli import inputs
-from irl_cvx.cli.fit import _by_label, _plain, _require_writable
+from irl_cvx.cli.fit import _plain, _require_writable
 from irl_cvx.display.results import printable
 from irl_cvx.mdp.process import MDP
 from irl_cvx.objectives import Bounded, CVaR, Mean, MinimaxRegret, WorstCase
@@ -114,7 +114,10 @@ def act(
     if as_json:
         found = {"objective": objective, "value": result.value, "guarantee": guarantee}
         found |= {"optimality": result.optimality, "notes": notes}
-        print(json.dumps(_plain(found | {"policy": _by_label(result, result.policy)})))
+        policy: dict[Any, Any] = {}
+        for state, action, probability in table.itertuples(index=False):
+            policy.setdefault(state, {})[action] = probability
+        print(json.dumps(_plain(found | {"policy": policy})))
     else:
         rows = table.head(_MOST_LINES).to_string(index=False, float_format="{:.4g}".format)
         more = [f"and {len(table) - _MOST_LINES:,} more, which --output writes"]

@@ -16,8 +16,13 @@ from irl_cvx.modeling.terms import Piece
 
 _FEWEST_ENTRIES_WORTH_ROUNDS = 500
 _SPARE_ENTRIES = 30
+_ROUGH_ROUNDS = 6
 _MOST_REWARDS = 2000
 _RANDOM_STARTS = 8
+_LARGER_SET = (
+    "The set of rewards is not convex, so the policy was guarded against a larger one. The "
+    "guarantee holds, but a better one may exist."
+)
 
 
 class Lowest(NamedTuple):
@@ -58,32 +63,37 @@ def lowest_return(
         return (_Regret if less_best else _Adversary)(model, rewards, gain)
     draws = model.read_draws(rewards)
     best = np.array([model.best_return(w) for w in draws]) if less_best else 0.0
-    return MeanOfLowest(draws @ gain - best, 1)
+    return MeanOfLowest(draws, gain, 1, less=best)
 
 
 class MeanOfLowest(Method):
-    """The mean of the `count` lowest entries, as a value. A fraction of an entry may count.
+    """The mean of the `count` lowest entries of ``draws @ gain - less``, as a value.
 
-    Of many entries, only those that have come near the bottom are stated.
+    A fraction of an entry may count. Of many entries, only those near the bottom are stated.
 
     Parameters
     ----------
-    entries : cvxpy.Expression, shape (n,)
+    draws : ndarray, shape (n, k)
+    gain : cvxpy.Expression, shape (k,)
     count : float
+    less : float or ndarray, shape (n,)
     """
 
     is_one_program = True
 
-    def __init__(self, entries: cp.Expression, count: float) -> None:
-        self.entries, self.count = entries, float(np.clip(round(count, 9), 1, entries.size))
+    def __init__(
+        self, draws: Floats, gain: cp.Expression, count: float, *, less: Floats | float = 0.0
+    ) -> None:
+        self.draws, self.gain, self.less = draws, gain, np.broadcast_to(less, len(draws))
+        self.count = float(np.clip(round(count, 9), 1, len(draws)))
 
     def start(self) -> None:
-        n, self.batch = self.entries.size, int(1.2 * self.count) + _SPARE_ENTRIES
+        n, self.batch = len(self.draws), int(1.2 * self.count) + _SPARE_ENTRIES
         is_worthwhile = n >= max(_FEWEST_ENTRIES_WORTH_ROUNDS, 4 * self.batch)
         self.rows = np.arange(self.batch if is_worthwhile and not self.loop.whole else n)
 
     def build(self) -> Piece:
-        stated = self.entries[self.rows]
+        stated = self.draws[self.rows] @ self.gain - self.less[self.rows]
         if self.count == 1:
             return cp.min(stated)
         if self.count == stated.size:
@@ -95,15 +105,18 @@ class MeanOfLowest(Method):
         return float(shares @ np.sort(entries) / self.count)
 
     def refine(self, answer: Answer) -> bool:
-        entries = answer.evaluate(self.entries)
+        entries = self.draws @ answer.evaluate(self.gain) - self.less
         excess = self._mean(entries[self.rows]) - self._mean(entries)
-        if excess <= 1e-12 * largest(entries):
-            return False
-        self.rows = np.union1d(self.rows, np.argsort(entries)[: self.batch])
-        return True
+        is_wrong, lowest = excess > 1e-12 * largest(entries), np.argsort(entries)[: self.batch]
+        # Early answers are rough, and their rows would slow every later round.
+        if len(self.loop.history) <= _ROUGH_ROUNDS and len(self.rows) < len(entries):
+            self.rows = lowest
+        elif is_wrong:
+            self.rows = np.union1d(self.rows, lowest)
+        return bool(is_wrong)
 
     def report(self, answer: Answer) -> Report:
-        entries = answer.evaluate(self.entries)
+        entries = self.draws @ answer.evaluate(self.gain) - self.less
         return Report(value=self._mean(entries), details={"returns": entries})
 
 
@@ -117,6 +130,7 @@ class _Adversary(Method):
     def start(self) -> None:
         self.found: list[Floats] = []
         self.offsets: list[float] = []
+        self.is_exact = True  # whether every reward so far truly lies in the set
         # An unbounded set has no end along a random direction, or else along its opposite.
         probe = np.random.default_rng(0).standard_normal(len(self.order))
         for direction in (probe, -probe):
@@ -135,6 +149,7 @@ class _Adversary(Method):
                 "The set of rewards is unbounded, so it has no worst case. Give it a constraint "
                 "such as Bounded(1)."
             ) from None
+        self.is_exact &= found.is_exact
         return found._replace(weights=found.weights[self.order])
 
     def build(self) -> Piece:
@@ -166,17 +181,13 @@ class _Adversary(Method):
 
     def report(self, answer: Answer) -> Report:
         worst = self._lowest(answer.evaluate(self.gain))
-        doubt = RelaxationWarning(
-            "The set of rewards is not convex, so the policy was guarded against a larger one. The "
-            "guarantee holds, but a better one may exist."
-        )
         return Report(
             value=worst.bound,
             figures={"guarantee": worst.bound},
             details={"worst_weights": worst.weights},
             headline=[f"No reward in the set gives less than {_shown(worst.bound, answer)}."],
-            warnings=[] if worst.is_exact else [doubt],
-            is_local=not worst.is_exact,
+            warnings=[] if self.is_exact else [RelaxationWarning(_LARGER_SET)],
+            is_local=not self.is_exact,
         )
 
 
@@ -235,7 +246,8 @@ class _Regret(_Adversary):
                 f"The largest regret found is {_shown(least, answer)}, and none is above "
                 f"{_shown(most, answer)}."
             ],
-            is_local=most > least + 10 * self._negligible(answer),
+            warnings=[] if self.is_exact else [RelaxationWarning(_LARGER_SET)],
+            is_local=not self.is_exact or most > least + 10 * self._negligible(answer),
         )
 
 

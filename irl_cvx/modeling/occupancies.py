@@ -13,6 +13,11 @@ from irl_cvx.evidence import Expert
 from irl_cvx.mdp.arrays import Floats, Indices, as_floats, listing
 from irl_cvx.modeling.unknowns import Unknowns
 
+_NO_REWARD = (
+    "A PolicyModel has no weights: it chooses a policy. Terms on the reward, such as Bounded(1), "
+    "belong in analysis.RewardSet(model, constraints)."
+)
+
 
 class Behaviour(NamedTuple):
     """A policy (S, A), with its discounted visits to each pair and its feature expectations."""
@@ -36,10 +41,11 @@ class Occupancies(Unknowns):
 
     @cached_property
     def weights(self) -> cp.Variable:
-        raise InputError(
-            "A PolicyModel has no weights: it chooses a policy. Terms on the reward, such as "
-            "Bounded(1), belong in analysis.RewardSet(model, constraints)."
-        )
+        raise InputError(_NO_REWARD)
+
+    def require_actions(self, who: str) -> None:
+        """Refuse a term on margins, which asks this first."""
+        raise InputError(f"{who} does not apply. {_NO_REWARD}")
 
     @property
     def unknown(self) -> cp.Variable:

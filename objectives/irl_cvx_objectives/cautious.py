@@ -43,8 +43,8 @@ def CVaR(
     """
     require_number("alpha", alpha, most=1)
     gain = _gain(model, baseline)
-    returns = model.read_draws(draws) @ gain
-    return MeanOfLowest(returns, (1 - alpha) * returns.size)
+    w = model.read_draws(draws)
+    return MeanOfLowest(w, gain, count=(1 - alpha) * len(w))
 
 
 @term(latex=r"\min_{w \in W} w^\top (\mu - \mu_E)")

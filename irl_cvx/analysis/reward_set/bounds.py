@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from irl_cvx.analysis.reward_set import solving
+from irl_cvx.analysis.reward_set import branching, solving
 from irl_cvx.batches import run_batch
 from irl_cvx.errors import InputError, IRLError, SolverError, UnboundedError
 from irl_cvx.mdp.arrays import Floats
-from irl_cvx.methods.completions import UnseenChoice, taking
+from irl_cvx.methods.completions import UnseenChoice, planned_pairs, taking
 from irl_cvx.model import Model
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.terms import Term
@@ -76,6 +76,11 @@ def outer_maximum(
             if tight.value <= answer.value + solving.TOLERANCE * max(1.0, abs(answer.value)):
                 is_convex = not solving.not_convex(model, terms)
                 return tight, is_convex and _is_true(tight), taking(model, unseen.chosen(tight))
+    if branching.is_within_reach(model):
+        with suppress(SolverError):
+            tight, is_true = branching.tightened(model, goal, terms, solver, _is_true)
+            is_exact = is_true and not solving.not_convex(model, terms)
+            return tight, is_exact, taking(model, planned_pairs(model, tight.weights))
     return answer, False, []
 
 
@@ -97,9 +102,11 @@ def _maximum(
         bound, is_exact, fixed = np.inf, model.is_complete, []
     if is_exact:
         return bound, bound
-    try:
-        reached = Run(model, goal, [*terms, *fixed], solver=solver).run().value
-    except IRLError:
-        return bound, np.nan
+    reached = np.nan
+    for given in (fixed, []) if fixed else ([],):
+        with suppress(IRLError):
+            reached = np.fmax(
+                reached, Run(model, goal, [*terms, *given], solver=solver).run().value
+            )
     is_met = np.isclose(reached, bound, rtol=solving.TOLERANCE, atol=solving.TOLERANCE)
     return bound, bound if is_met else reached

@@ -8,7 +8,7 @@ from scipy.sparse.linalg import splu
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp import bellman
-from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.mdp.arrays import Floats, Indices, Mask
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.process import MDP
 from irl_cvx.modeling.expert_part import ExpertPart
@@ -64,7 +64,7 @@ def _losses(features: Features, weights: Floats) -> Floats:
     return np.asarray(np.nan_to_num(shares, nan=np.inf))
 
 
-def _improved(mdp: MDP, slots: Indices, payoffs: Floats, q: Floats) -> tuple[Floats, Floats]:
+def _improved(mdp: MDP, slots: Indices, payoffs: Floats, q: Floats) -> tuple[Floats, Mask]:
     """Some sweeps, then the exact Q of each column's greedy policy, and whether that is optimal."""
     n, acts = payoffs.shape[1], ~mdp.is_terminal[:, None]
     for _ in range(_SWEEPS):

@@ -26,10 +26,11 @@ def reward_bounds(
 ) -> tuple[Floats, Floats]:
     """``min w_i`` and ``max w_i`` over the rewards that make the expert optimal: two LPs each.
 
-    Each end is attained, or infinite. Two sets are not convex: that of an expert seen in only
-    some states, and `MSet`. Small, bounded cases of them are settled by mixed-integer LP. An end
-    that is not shown to be attained is an outer bound, which still holds every such reward, and a
-    `RelaxationWarning` names its weight, with the inner range that rewards are known to reach.
+    Each end is attained, or infinite. Two sets are not convex: that of an expert seen in only some
+    states, and `MSet`. Small, bounded cases of them are settled by mixed-integer LP, and the first
+    also by branch and bound if there are few features. An end that is not shown to be attained is
+    an outer bound, which still holds every such reward, and a `RelaxationWarning` names its weight,
+    with the inner range that rewards are known to reach.
 
     Parameters
     ----------

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +27,7 @@ from irl_cvx.methods import LargestBall
 from irl_cvx.methods.polytope import count_rows, require_dense_rows
 from irl_cvx.model import Model
 from irl_cvx.modeling.terms import Term, as_term, brief
-from irl_cvx.objectives import Center
+from irl_cvx.objectives import Center, ExpertOptimal
 from irl_cvx.run import Run
 
 if TYPE_CHECKING:
@@ -78,8 +78,7 @@ class Sampler:
         self.model, self.steps, self.solver, self.batch = model, steps, solver, batch
         self.random = np.random.default_rng(seed)
 
-    def draws(self, n: int, terms: Sequence[Term], box: Callable[[], Sequence[Floats]]) -> Draws:
-        """`box` gives lower and upper bounds on the weights, in case the linear rows do not."""
+    def draws(self, n: int, terms: Sequence[Term]) -> Draws:
         model = self.model
         self._require_little_work(n)
         if odd := solving.not_convex(model, terms):
@@ -88,19 +87,14 @@ class Sampler:
                 f"{brief(odd[0])}. For points of M, pass draws within Bounded(1) to project_to_m."
             )
         if not self._survey(terms, relaxed=True):
-            lower, upper = box()
-            if not np.isfinite([lower, upper]).all():
-                raise UnboundedError(_UNBOUNDED)
-            margin = 1e-3 * np.max(upper - lower)  # so that the box adds no flat direction
-            limits = [model.weights >= lower - margin, model.weights <= upper + margin]
-            terms = [*terms, *map(as_term, limits)]
+            terms = [*terms, *self._box(terms)]
             self._survey(terms, relaxed=True)
         found = self._draw(n, solving.partly_seen(model))
         if found is None and not model.is_complete and self._survey(terms, relaxed=False):
             warnings.warn(
                 "The set is too thin to walk through, so actions were fixed in the states where "
                 "the expert was not seen. Every draw makes the expert optimal, but they may cover "
-                "only part of the set.",
+                "only part of the set. If the expert is noisy, find_conflict shows it.",
                 RelaxationWarning,
                 stacklevel=4,
             )
@@ -131,6 +125,18 @@ class Sampler:
                 f"{n:,} walks among {k:,} weights and {n_rows:,} pairs are {work:.2g} times the "
                 "limit of sample_rewards. Ask for fewer draws or steps, or use fewer features."
             )
+
+    def _box(self, terms: Sequence[Term]) -> list[Term]:
+        """Linear rows around a set that only curved constraints, or unseen states, bound."""
+        model, given = self.model, [ExpertOptimal(), *terms]
+        try:
+            goals = (side * weight for side in (-1, 1) for weight in model.weights)
+            ends = [solving.solve_outer(model, goal, given, self.solver)[0].value for goal in goals]
+        except UnboundedError:
+            raise UnboundedError(_UNBOUNDED) from None
+        below, above = np.reshape(ends, (2, -1))
+        margin = 1e-3 * np.max(below + above)  # so that the box adds no flat direction
+        return [as_term(model.weights >= -below - margin), as_term(model.weights <= above + margin)]
 
     def _survey(self, terms: Sequence[Term], *, relaxed: bool) -> bool:
         """Find coordinates in which the polytope is round. Say whether it is bounded."""

@@ -1,20 +1,26 @@
 """The set of rewards as one object."""
 
+import warnings
 from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from irl_cvx.analysis.reward_set import solving
+import numpy as np
+
+from irl_cvx.analysis.reward_set import branching, solving
 from irl_cvx.analysis.reward_set.bounds import Bounds, bounds_of, outer_maximum
 from irl_cvx.analysis.reward_set.conflicts import Conflict, conflict_in
 from irl_cvx.analysis.reward_set.directions import directions
 from irl_cvx.analysis.reward_set.sampling import Draws, Sampler
-from irl_cvx.errors import InfeasibleError, InputError
+from irl_cvx.errors import InfeasibleError, InputError, IRLError, IRLWarning
 from irl_cvx.mdp.arrays import Seed
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.methods.adversary import Lowest
 from irl_cvx.model import Model
 from irl_cvx.objectives import ExpertOptimal
+
+_DRAWS_FOR_BOUNDS = 500
 
 
 class RewardSet:
@@ -84,9 +90,20 @@ class RewardSet:
         chosen = range(len(names)) if entries is None else list(map(names.position, entries))
         remedy = "Choose some weights with entries=, or use fewer features."
         solving.require_few_programs(model, 2 * len(chosen), "reward_bounds", remedy)
-        return bounds_of(
+        found = bounds_of(
             model, self._terms, chosen, self._r_max, self.solver, n_jobs=n_jobs, progress=progress
         )
+        is_exact = np.array_equal(found[:2], found[2:])
+        if is_exact or model.is_complete or not branching.is_within_reach(model):
+            return found
+        # A local search can stall at the reward 0, which all the cones share. Draws go further.
+        with suppress(IRLError), warnings.catch_warnings(action="ignore", category=IRLWarning):
+            draws = self.sample(_DRAWS_FOR_BOUNDS, seed=0, progress=progress).weights[:, chosen]
+            return found._replace(
+                inner_lower=np.fmin(found.inner_lower, draws.min(axis=0)).clip(min=found.lower),
+                inner_upper=np.fmax(found.inner_upper, draws.max(axis=0)).clip(max=found.upper),
+            )
+        return found
 
     def sample(
         self,
@@ -99,7 +116,7 @@ class RewardSet:
     ) -> Draws:
         """As `sample_rewards`, with the ``weights`` and a figure for how well the walks mixed."""
         sampler = Sampler(self.model, steps, seed, self.solver, n_jobs=n_jobs, progress=progress)
-        return sampler.draws(n, self.constraints, lambda: self.bounds(progress=progress)[:2])
+        return sampler.draws(n, self.constraints)
 
     def unidentified_directions(self) -> list[dict[Hashable, float]]:
         """As the function of that name. They are the evidence's, whatever the constraints."""

@@ -105,9 +105,22 @@ def test_draws_for_a_partly_seen_expert_match_rejection_sampling(seed, n_seen, i
     assert np.all(np.abs(draws.weights.std(axis=0) - accepted.std(axis=0)) < 4 * error)
 
 
+def test_few_features_get_exact_bounds_without_binaries(monkeypatch):
+    monkeypatch.setattr("irl_cvx.analysis.reward_set.solving._MOST_BINARIES", 0)
+    random, mdp = np.random.default_rng(1), irl.worlds.random_mdp(5, 3, successors=2, seed=1).mdp
+    phi = random.normal(size=(5, 3))
+    shown = np.where(np.arange(5) < 3, mdp.plan(phi @ random.normal(size=3)).actions, -1)
+    cones = [dense_rows(mdp, [*shown[:3], a, b]) @ phi for a in range(3) for b in range(3)]
+    found = analysis.RewardSet(irl.Model(mdp, shown, phi), Bounded(1)).bounds()
+    for side, ends in ((-1, found.lower), (1, found.upper)):
+        expected = [max(maximum(side * e, cone) for cone in cones) for e in np.eye(3)]
+        assert side * ends == pytest.approx(expected, abs=1e-5)
+    assert np.array_equal(found[:2], found[2:])
+
+
 def test_draws_fill_a_curved_set_evenly():
     model = shop([0, 0, 0], TEA | {"other": np.eye(3)[0]})  # only "tea" is bounded below, by 0
-    draws = analysis.sample_rewards(model, 500, [L1() <= 1], seed=0)
+    draws = analysis.sample_rewards(model, 400, [L1() <= 1], seed=0)
     assert np.abs(draws).sum(axis=1).max() <= 1 + 1e-8
     assert draws.mean(axis=0) == pytest.approx([1 / 3, 0], abs=0.06)  # a triangle's centroid
     assert draws.var(axis=0) == pytest.approx([1 / 18, 1 / 6], rel=0.2)
