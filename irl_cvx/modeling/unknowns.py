@@ -70,7 +70,7 @@ class Unknowns:
         """The constraints that give a variable its meaning."""
         if variable.id in self._meanings:
             return self._meanings[variable.id].definition
-        if _owned_by_some_model.get(variable.id) is variable:
+        if variable.id in _owned_by_some_model and _owned_by_some_model[variable.id] is variable:
             raise InputError(
                 f"The variable {variable.name()!r} belongs to another Model, so it would have no "
                 "effect on this one. This happens when a notebook cell makes the model again: "
