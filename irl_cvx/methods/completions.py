@@ -11,14 +11,25 @@ import numpy as np
 from irl_cvx.mdp.arrays import Floats, Indices
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.expert_part import ExpertPart
+from irl_cvx.modeling.part import Part
 from irl_cvx.modeling.vocabulary import Vocabulary
 
 _NONE = np.zeros(0, np.intp)
 
 
+def plain_parts(model: Vocabulary) -> list[Part]:
+    """The model's parts, where one that takes its margins from an inner part gives way to that."""
+
+    def innermost(part: Part) -> Part:
+        inner = getattr(part, "inner", None)
+        return part if inner is None else innermost(inner)
+
+    return list(map(innermost, model.parts))
+
+
 def experts(model: Vocabulary) -> dict[ExpertPart, int]:
     """The parts whose margins come from a stationary policy, each with its first pair's number."""
-    parts = [part for part in model.parts if type(part) is ExpertPart]
+    parts = [part for part in plain_parts(model) if type(part) is ExpertPart]
     firsts = np.cumsum([0, *(part.mdp.n_pairs for part in parts)]).tolist()
     return dict(zip(parts, firsts, strict=False))
 

@@ -11,7 +11,7 @@ from scipy.linalg import null_space
 from irl_cvx.errors import InputError
 from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, Indices, largest
-from irl_cvx.methods.completions import experts, shared_out
+from irl_cvx.methods.completions import experts, plain_parts, shared_out
 from irl_cvx.modeling.expert_part import ExpertPart
 from irl_cvx.modeling.part import Part
 from irl_cvx.modeling.terms import brief
@@ -27,7 +27,7 @@ _PARALLEL = 1e-7
 def count_rows(model: Vocabulary) -> int:
     """The pairs of each expert's MDP, and the margins of any other evidence."""
     own = experts(model)
-    others = (len(part.rivals) for part in model.parts if part not in own)
+    others = (len(part.rivals) for part in plain_parts(model) if part not in own)
     return sum(part.mdp.n_pairs for part in own) + sum(others)
 
 
@@ -111,7 +111,7 @@ class Polytope:
         # constraint, so they need a common size.
         self._sparse: list[tuple[ExpertPart, Indices, float]] = []
         blocks, equalities = [np.zeros((0, k))], [np.zeros((0, k))]
-        stated_parts = [part for part in model.parts if part.is_complete or completion is not None]
+        stated_parts = [p for p in plain_parts(model) if p.is_complete or completion is not None]
         for part, own in shared_out(model, np.zeros(0, int) if completion is None else completion):
             if part in stated_parts:
                 stated_parts.remove(part)

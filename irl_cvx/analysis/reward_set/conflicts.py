@@ -13,7 +13,7 @@ from irl_cvx.analysis.reward_set import solving
 from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InfeasibleError, IRLError, RelaxationWarning, SolverError
 from irl_cvx.mdp.arrays import Floats, Indices
-from irl_cvx.methods.completions import UnseenChoice, experts
+from irl_cvx.methods.completions import UnseenChoice
 from irl_cvx.methods.polytope import gap_rows
 from irl_cvx.model import Model
 from irl_cvx.modeling.answer import Answer
@@ -54,7 +54,7 @@ class Conflict:
         The position and the text of each constraint involved.
     experts : tuple of int
         In a model of several parts, the position of the one behind each decision. Evidence that
-        is no choice in a state has None for `state`, and a name such as "margin 3" for `rival`.
+        is no plain policy has None for `state`, and a description for `rival`.
     """
 
     kind: Literal["infeasible", "degenerate"]
@@ -69,7 +69,7 @@ class Conflict:
             f"  in state {state!r} {who} takes {' and '.join(map(repr, chosen))}, "
             f"so {rival!r} is no better"
             if chosen
-            else f"  {rival} of {who} holds"
+            else f"  a margin of {who} is not negative: {rival}"
             for who, (state, chosen, rival) in zip(names, self.decisions, strict=True)
         ]
         if self.kind == "infeasible":
@@ -121,7 +121,7 @@ class _Margins:
 
     def named(self, row: int) -> Choice:
         if row < self.n_rivals:
-            return Choice(None, (), f"margin {row}")
+            return Choice(None, (), getattr(self.part, "describe", "rival {}".format)(row))
         return Choice(None, (), f"tie {(row - self.n_rivals) % (np.sum(~self.is_rival) // 2)}")
 
 
@@ -163,8 +163,7 @@ class _Search:
         self.model, self.terms, self.solver, self.advance = model, terms, solver, advance
         self.tries_binaries = False
         self._binaries: dict[frozenset[int], list[Any]] = {}
-        own = {part: _Decisions(part) for part in experts(model)}
-        self.rows = [own[part] if part in own else _Margins(part) for part in model.parts]
+        self.rows = [_Decisions(p) if type(p) is ExpertPart else _Margins(p) for p in model.parts]
         self.is_rival = np.concatenate([rows.is_rival for rows in self.rows])
         self.starts = np.cumsum([0, *(len(rows.is_rival) for rows in self.rows)])
         self.lead = cp.minimum(model.combined_margins(np.ones(len(model.rivals))), 1)

@@ -11,7 +11,7 @@ from irl_cvx.errors import RelaxationWarning
 from irl_cvx.mdp import bellman
 from irl_cvx.mdp.arrays import Floats, largest
 from irl_cvx.mdp.policies import normalise
-from irl_cvx.methods.completions import experts
+from irl_cvx.methods.completions import experts, plain_parts
 from irl_cvx.methods.polytope import gap_rows, linear_rows, require_dense_rows
 from irl_cvx.model import Model
 
@@ -31,7 +31,7 @@ def directions(model: Model) -> list[dict[Hashable, float]]:
         blocks.append(gaps[follows])
         units = np.maximum(units, np.abs(values).max(axis=0))
         in_doubt += [] if observed[mdp.pair_state[follows]].all() else [part]
-    for other in model.parts:
+    for other in plain_parts(model):
         blocks += [] if other in own else linear_rows(other)
         units = np.maximum(units, abs(other.features.matrix).max(axis=0).toarray().ravel())
     units = np.where(units > 0, units, 1.0)

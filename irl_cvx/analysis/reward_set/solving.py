@@ -9,7 +9,7 @@ import numpy as np
 from irl_cvx.batches import portable
 from irl_cvx.errors import InputError, UnboundedError
 from irl_cvx.mdp.arrays import largest
-from irl_cvx.methods.completions import experts, unseen_pairs
+from irl_cvx.methods.completions import experts, plain_parts, unseen_pairs
 from irl_cvx.methods.polytope import count_rows
 from irl_cvx.model import Model
 from irl_cvx.modeling.answer import Answer
@@ -32,11 +32,11 @@ def who(model: Model, parts: Sequence[Part]) -> str:
     """For a message: some of the model's experts, by their positions if there are several."""
     if len(model.parts) == 1:
         return "the expert"
-    return " and ".join(f"expert {model.parts.index(part)}" for part in parts)
+    return " and ".join(f"expert {plain_parts(model).index(part)}" for part in parts)
 
 
 def partly_seen(model: Model) -> list[Part]:
-    return [part for part in model.parts if not part.is_complete]
+    return [part for part in plain_parts(model) if not part.is_complete]
 
 
 def not_convex(model: Model, terms: Sequence[Term]) -> list[Term]:

@@ -60,7 +60,7 @@ def test_two_optimal_experts_match_a_dense_lp(kind):
 
 @pytest.mark.parametrize(
     ("kind", "line"),
-    [(ExpertPart, "expert 1 takes 'coffee'"), (OtherPart, "of expert 1 holds")],
+    [(ExpertPart, "expert 1 takes 'coffee'"), (OtherPart, "a margin of expert 1")],
 )
 def test_a_conflict_names_its_experts(kind, line):
     experts = [shop([action] * 3, TEA).expert for action in (0, 1)]
