@@ -12,6 +12,7 @@ from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Seed
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.policies import normalise, state_totals
+from irl_cvx.methods.completions import plain_parts
 from irl_cvx.model import Model
 
 _DRAWS = 200
@@ -66,6 +67,10 @@ def next_query(model: Model, constraints: Any = (), *, seed: Seed = None) -> Que
     """
     mdp = model.mdp
     model.require_actions("next_query")
+    if plain_parts(model) != list(model.parts):
+        raise InputError(
+            "next_query plans in one MDP with no horizon, so it cannot take this model."
+        )
     offers_a_choice = state_totals(mdp, np.ones(mdp.n_pairs)) > 1
     unseen = np.flatnonzero(offers_a_choice & (state_totals(mdp, model.counts) == 0))
     if not len(unseen):

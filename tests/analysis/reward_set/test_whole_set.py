@@ -6,6 +6,7 @@ import pytest
 
 import irl_cvx as irl
 from irl_cvx import analysis
+from irl_cvx.analysis.reward_set.planning import losses
 from irl_cvx.mdp.features import as_features
 from irl_cvx.modeling.expert_part import ExpertPart
 from irl_cvx.objectives import L1, L2, Bounded
@@ -103,6 +104,13 @@ def test_draws_for_a_partly_seen_expert_match_rejection_sampling(seed, n_seen, i
     error = accepted.std(axis=0) * np.sqrt(1 / 600 + 1 / len(accepted))
     assert np.all(np.abs(draws.weights.mean(axis=0) - accepted.mean(axis=0)) < 4 * error)
     assert np.all(np.abs(draws.weights.std(axis=0) - accepted.std(axis=0)) < 4 * error)
+
+
+def test_planning_in_batches_agrees_with_the_planner_where_episodes_end():
+    model, weights = random_case("episodic", 0).model, np.random.default_rng(0).normal(size=(9, 5))
+    for w, found in zip(weights, losses(model.features, weights).T, strict=True):
+        expected = model.mdp.plan(w).losses(model.mdp)
+        assert found / found.max() == pytest.approx(expected / expected.max(), abs=1e-9)
 
 
 def test_few_features_get_exact_bounds_without_binaries(monkeypatch):
