@@ -27,6 +27,13 @@ class _Meaning:
 class Unknowns:
     """The weights, and the variables that are defined from them."""
 
+    when_unused = "the reward. Write them in model.reward, model.weights or model.margins."
+    when_unbounded = "Bound the weights, for example with Bounded(1), or subtract a larger penalty."
+    when_infeasible = (
+        "No reward meets the constraints. irl_cvx.analysis.find_conflict(model, constraints) "
+        "lists a few decisions and constraints that contradict each other."
+    )
+
     def __init__(self, features: Features) -> None:
         self.mdp: MDP = features.mdp
         self.features = features
@@ -37,6 +44,11 @@ class Unknowns:
         """The unknown: one weight per feature, of shape (k,)."""
         variable = cp.Variable(self.features.n_features, name="weights")
         return self.define(variable, value=lambda weights: weights)
+
+    @property
+    def unknown(self) -> cp.Variable:
+        """The variable that every program must hold, and from which `implied` computes others."""
+        return self.weights
 
     def define(
         self,
@@ -58,7 +70,7 @@ class Unknowns:
         """The constraints that give a variable its meaning."""
         if variable.id in self._meanings:
             return self._meanings[variable.id].definition
-        if _owned_by_some_model.get(variable.id) is variable:
+        if variable.id in _owned_by_some_model and _owned_by_some_model[variable.id] is variable:
             raise InputError(
                 f"The variable {variable.name()!r} belongs to another Model, so it would have no "
                 "effect on this one. This happens when a notebook cell makes the model again: "
