@@ -6,14 +6,19 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import cvxpy as cp
+import numpy as np
 
 from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InputError, IRLError
 from irl_cvx.evidence import Expert
 from irl_cvx.mdp.features import as_features
+from irl_cvx.mdp.memory import Remembering
 from irl_cvx.mdp.process import MDP
 from irl_cvx.methods.unseen_actions import ExpertValues
 from irl_cvx.modeling.expert_part import ExpertPart
+from irl_cvx.modeling.horizon_part import HorizonPart
+from irl_cvx.modeling.part import Part
+from irl_cvx.modeling.preference_part import EmptyPart, PreferencePart
 from irl_cvx.modeling.terms import brief
 from irl_cvx.modeling.vocabulary import Source, Vocabulary
 from irl_cvx.result import Result
@@ -32,30 +37,51 @@ class Model(Vocabulary):
     Parameters
     ----------
     mdp : MDP
-    expert : Expert, list of Expert or array_like
-        Several experts share one reward. An array is a policy, as for `Expert.from_policy`.
+    expert : Expert, list of Expert, array_like or None
+        Several experts, of any kinds, share one reward. An array is a policy, as for
+        `Expert.from_policy`. With None, only constraints say anything of the reward.
     features : {"states", "actions"}, array_like, mapping, DataFrame or Features
         ``"states"`` is a free reward per state, and ``"actions"`` one per state and action. An
         array has shape (S, k), which may be sparse, (S, A, k) or (S, A, S, k). A mapping names
         its features, each of shape (S,), (S, A) or (S, A, S), or a vectorised function of
         (state, action, next state) indices.
+    horizon : int, optional
+        The expert makes so many choices, and knows it. The policy is then of shape (T, S, A).
+    memory : {0, 1}
+        With 1, the model's states are (previous state, state), and a free reward is free in those.
     """
 
-    def __init__(self, mdp: MDP, expert: Any, features: Any = "states") -> None:
+    def __init__(
+        self,
+        mdp: MDP,
+        expert: Any,
+        features: Any = "states",
+        *,
+        horizon: int | None = None,
+        memory: int = 0,
+    ) -> None:
         if not isinstance(mdp, MDP):
             raise InputError(f"mdp must be an MDP, not {type(mdp).__name__}: use MDP(P, discount).")
         if "state" in getattr(features, "columns", ()):
             from irl_cvx.tables import read_features
 
             features = read_features(features, mdp)
+        if memory not in (0, 1):
+            raise InputError(f"memory must be 0 or 1, not {memory!r}.")
+        if memory:
+            mdp = Remembering.of(base := mdp)
+            features = mdp.lift_features(features)
+        else:
+            base = mdp
+        if expert is None:
+            expert = Expert(base, "nothing", np.zeros(base.n_pairs))
         experts = expert if isinstance(expert, list | tuple) else [expert]
         if not any(isinstance(each, Expert) for each in experts):
             experts = [expert]
-        experts = [
-            e.on(mdp) if isinstance(e, Expert) else Expert.from_policy(mdp, e) for e in experts
-        ]
+        experts = [e if isinstance(e, Expert) else Expert.from_policy(base, e) for e in experts]
+        experts = [each.on(mdp).within(horizon) for each in experts]
         basis = as_features(mdp, features)
-        super().__init__([(ExpertPart, each, basis) for each in experts])
+        super().__init__([(_part_for(each), each, basis) for each in experts])
 
     @classmethod
     def from_parts(cls, sources: Sequence[Source]) -> Self:
@@ -173,6 +199,11 @@ class Model(Vocabulary):
             nonneg=is_nonneg, nonpos=root.expression.is_nonpos() and not is_nonneg
         )
         return root.expression + self.define(carrier, carrier == 0, *own)
+
+
+def _part_for(expert: Expert) -> type[Part]:
+    timeless: dict[str, type[Part]] = {"preferences": PreferencePart, "nothing": EmptyPart}
+    return timeless.get(expert.kind, ExpertPart if expert.horizon is None else HorizonPart)
 
 
 def _status(record: Mapping[str, Any]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import pickle
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -17,11 +17,13 @@ from irl_cvx import worlds
 from irl_cvx.batches import portable
 from irl_cvx.errors import InputError, IRLError, IRLWarning, SolverError
 from irl_cvx.evidence import Expert
+from irl_cvx.mdp.soft_planning import soft_plan
 from irl_cvx.model import Model
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.registry import get_objective
 from irl_cvx.modeling.terms import Term
 from irl_cvx.objectives import Bounded, Margin
+from irl_cvx.pooling import pool
 from irl_cvx.result import Result
 from irl_cvx.run import Run
 from irl_cvx.solving import choice, registry
@@ -32,7 +34,9 @@ _AGREEMENT = 1e-4
 _SECONDS_PER_SOLVE = 30.0
 
 
-def check_objective(term: Any, model: Model | None = None) -> None:
+def check_objective(
+    term: Any, model: Model | None = None, *, kinds: Iterable[str] | None = None
+) -> None:
     """Raise `AssertionError` unless a term behaves as every term should.
 
     With the weights bounded by 1, a concave term is maximised, a convex one is subtracted from
@@ -54,23 +58,67 @@ def check_objective(term: Any, model: Model | None = None) -> None:
     model : Model, optional
         A small model that suits the term. By default, the first of a few samples that the term
         does not refuse, and whose shapes its data fit.
+    kinds : sequence of str, optional
+        Kinds of evidence, on a sample of each of which the term must pass: ``"policy"``,
+        ``"trajectories"``, ``"counts"``, ``"feature expectations"``, ``"preferences"``,
+        ``"several"``, ``"pool"``, ``"horizon"`` or ``"memory"``. By default, those that the term
+        claims in an attribute ``kinds``.
     """
     term = get_objective(term) if isinstance(term, str) else portable(term)
-    refusals = []
+    claimed = getattr(term, "kinds", ()) if kinds is None else kinds
+    samples = {
+        kind: sample_of(kind) for kind in ([claimed] if isinstance(claimed, str) else claimed)
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", IRLWarning)
-        for sample in _samples() if model is None else [model]:
-            try:
-                faults = _Trial(term, sample).faults()
-                break
-            except InputError as error:
-                refusals.append(str(error))
-            except (ValueError, IndexError) as error:  # as when its data have another size
-                refusals.append(f"{type(error).__name__}: {error}")
-        else:
-            faults = [f"solving: it refused every model. Give one that suits it. {refusals[0]}"]
+        faults = [
+            f"on {kind}, {fault}"
+            for kind, sample in samples.items()
+            for fault in _faults(term, [sample], "it refused a kind that it claims.")
+        ]
+        if model is not None or not samples:
+            models = _samples() if model is None else [model]
+            faults += _faults(term, models, "it refused every model. Give one that suits it.")
     if faults:
         raise AssertionError("\n- ".join([f"{term} is not a sound term:", *faults]))
+
+
+def _faults(term: Term, models: Iterable[Model], if_refused: str) -> list[str]:
+    """What is wrong with a term on the first of these models that it takes."""
+    refusals = []
+    for model in models:
+        try:
+            return _Trial(term, model).faults()
+        except InputError as error:
+            refusals.append(str(error))
+        except (ValueError, IndexError) as error:  # as when its data have another size
+            refusals.append(f"{type(error).__name__}: {error}")
+    return [f"solving: {if_refused} {refusals[0]}"]
+
+
+def sample_of(kind: str) -> Model:
+    """A small model with one kind of evidence, all of it of an optimal expert on a grid."""
+    world = worlds.gridworld(3, rewards={(0, 2): 1.0, (1, 1): -0.4})
+    mdp, reward, policy = world.mdp, world.reward, world.expert.policy
+    watched = Expert.from_trajectories(mdp, mdp.simulate(policy, 20, 60, seed=0))
+    runs = mdp.simulate(soft_plan(mdp, reward).policy, 20, 4, seed=0)
+    runs.sort(key=lambda run: -reward[run[:, 0]] @ mdp.discount ** np.arange(len(run)))
+    ranked = Expert.from_preferences(mdp, list(zip(runs[:10], runs[10:], strict=True)))
+    hasty, mu = mdp.replace(discount=0.5), world.expert.feature_expectations()
+    makers: dict[str, Callable[[], Model]] = {
+        "policy": lambda: Model(mdp, policy),
+        "trajectories": lambda: Model(mdp, watched),
+        "counts": lambda: Model(mdp, Expert.from_counts(mdp, 5 * policy)),
+        "feature expectations": lambda: Model(mdp, Expert.from_feature_expectations(mdp, mu)),
+        "preferences": lambda: Model(mdp, ranked),
+        "several": lambda: Model(mdp, [world.expert, ranked]),
+        "pool": lambda: pool([Model(mdp, policy), Model(hasty, hasty.plan(reward).policy)]),
+        "horizon": lambda: Model(mdp, mdp.plan(reward, horizon=3).policy),
+        "memory": lambda: Model(mdp, policy, np.eye(mdp.n_states), memory=1),
+    }
+    if kind not in makers:
+        raise InputError(f"There is no kind of evidence {kind!r}. They are {', '.join(makers)}.")
+    return makers[kind]()
 
 
 def _samples() -> Iterator[Model]:

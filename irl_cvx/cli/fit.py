@@ -14,6 +14,7 @@ import typer
 from irl_cvx import Expert, InputError, Model, Result, analysis, get_objective
 from irl_cvx.cli import inputs
 from irl_cvx.mdp.arrays import Floats
+from irl_cvx.run import default_objective
 from irl_cvx.tables import write_table
 from irl_cvx.tables.files import replacing
 
@@ -36,6 +37,10 @@ def fit(
     ] = None,
     start: inputs.Start = None,
     mask_unused: inputs.MaskUnused = False,
+    preferences: inputs.Preferences = None,
+    with_choices: inputs.WithChoices = False,
+    horizon: inputs.Horizon = None,
+    memory: inputs.Memory = 0,
     held_out: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Fit without this share of the runs, and score on it."),
@@ -54,7 +59,7 @@ def fit(
     sheet: inputs.Sheet = None,
 ) -> None:
     """Find the reward behind an expert's behaviour."""
-    sources = (transitions, expert or transitions, Path(features))
+    sources = (transitions, expert or transitions, Path(features), preferences or transitions)
     if held_out is not None and not 0 < held_out < 1:
         raise InputError(f"--held-out must be a share between 0 and 1, not {held_out:g}.")
     _require_writable(output, "--output", (".csv", ".xlsx"), sources)
@@ -68,6 +73,10 @@ def fit(
         features=features,
         start=start,
         mask_unused=mask_unused,
+        preferences=preferences,
+        with_choices=with_choices,
+        horizon=horizon,
+        memory=memory,
         columns=columns,
         encoding=encoding,
         decimal=decimal,
@@ -77,7 +86,7 @@ def fit(
     if held_out is not None:
         model, aside = _set_aside(model, held_out, seed)
     if goal is None and parameters:
-        name, defaults, _ = model.expert.default()
+        name, defaults, _ = default_objective(model)
         # Released commands set max-margin's parameters on such an expert without naming it.
         if defaults.get("optimal") and not set(parameters) <= {"max_rounds", "penalty", "optimal"}:
             name, defaults = "max-margin", {}
@@ -113,14 +122,14 @@ def _require_writable(
 
 def _set_aside(model: Model, share: float, seed: int) -> tuple[Model, Expert]:
     """The model of the remaining runs, and the expert of the held-out ones."""
-    runs = model.expert.trajectories
-    if runs is None or len(runs) < 2 or not model.expert.has_actions:
+    expert, *others = (part.evidence for part in model.parts)
+    if expert.n_units < 2 or not (expert.has_actions or expert.comparisons):
         raise InputError(
             f"--held-out sets whole runs aside, so it needs two or more with their actions, but "
-            f"the table gives {model.expert}."
+            f"the table gives {expert}."
         )
-    training, aside = analysis.split_trajectories(model.expert, share=share, seed=seed)
-    return Model(model.mdp, training, model.features), aside
+    training, aside = analysis.split_trajectories(expert, share=share, seed=seed)
+    return Model(model.mdp, [training, *others], model.features), aside
 
 
 def _summary(model: Model, result: Result) -> Any:
@@ -133,8 +142,10 @@ def _summary(model: Model, result: Result) -> Any:
         return f"No standard errors: {error}"
 
 
-def _by_label(result: Result, values: Floats) -> dict[Any, Any]:
-    """Values of shape (S,) by state, or of shape (S, A) by state and available action."""
+def _by_label(result: Result, values: Floats) -> Any:
+    """Values by state, then by available action if they have those; by time, a list of these."""
+    if values.ndim == 3:
+        return [_by_label(result, table) for table in values]
     by_state: dict[Any, Any] = dict(zip(result.state_labels, values.tolist(), strict=True))
     if values.ndim == 1:
         return by_state

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from irl_cvx import InputError, Model, mask_unused_actions, read_expert, read_features, read_mdp
+from irl_cvx.tables import read_preferences
 from irl_cvx.tables.logs import read_log
 from irl_cvx.tables.table import STOP_ROLES
 
@@ -44,6 +45,23 @@ Start = Annotated[
 MaskUnused = Annotated[
     bool, typer.Option("--mask-unused", help="Treat actions that were never used as unavailable.")
 ]
+Preferences = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="A table of better, worse that names trajectories. It replaces their choices as the "
+        "evidence.",
+    ),
+]
+WithChoices = Annotated[
+    bool, typer.Option("--with-choices", help="Beside --preferences, use the choices too.")
+]
+Horizon = Annotated[
+    int | None, typer.Option(metavar="T", help="The number of choices that the expert knew it had.")
+]
+Memory = Annotated[
+    int, typer.Option(metavar="0|1", help="With 1, a state remembers the one before.")
+]
 Solver = Annotated[str | None, typer.Option(metavar="NAME", help="By default, one is chosen.")]
 Columns = Annotated[
     list[str] | None,
@@ -68,6 +86,7 @@ _ROLES = {
     "transitions": _STEP_ROLES,
     "expert": {*_STEP_ROLES, "count"},
     "features": {"state", "action", "next_state"},
+    "preferences": {"better", "worse", "count"},
 }
 
 
@@ -79,6 +98,10 @@ def load_model(
     features: str = "states",
     start: Sequence[str] | None = None,
     mask_unused: bool = False,
+    preferences: Path | None = None,
+    with_choices: bool = False,
+    horizon: int | None = None,
+    memory: int = 0,
     columns: Sequence[str] | None = None,
     encoding: str = "utf-8",
     decimal: str | None = None,
@@ -86,6 +109,10 @@ def load_model(
 ) -> Model:
     """Read the tables into a model. Without `expert`, `transitions` is a log."""
     renamed = _renamed_columns(columns)
+    if with_choices and preferences is None:
+        raise InputError("--with-choices goes with --preferences.")
+    if preferences is not None:  # the table that it names trajectories of has no counts
+        renamed["expert"].pop("count", None)
 
     def saved(table: str) -> dict[str, Any]:
         return {"columns": renamed[table], "encoding": encoding, "decimal": decimal, "sheet": sheet}
@@ -98,9 +125,15 @@ def load_model(
         behaviour = read_expert(expert, mdp, **saved("expert"))
     is_free = features in ("states", "actions")
     basis = features if is_free else read_features(features, mdp, **saved("features"))
+    evidence = [behaviour] if preferences is None or with_choices else []
+    if preferences is not None:
+        renamed["preferences"] |= renamed["log" if expert is None else "expert"]
+        evidence.append(
+            read_preferences(preferences, expert or transitions, mdp, **saved("preferences"))
+        )
     if mask_unused:
         mdp = mask_unused_actions(mdp, behaviour)
-    return Model(mdp, behaviour, basis)
+    return Model(mdp, evidence, basis, horizon=horizon, memory=memory)
 
 
 def _renamed_columns(columns: Sequence[str] | None) -> dict[str, dict[str, str]]:
@@ -115,7 +148,7 @@ def _renamed_columns(columns: Sequence[str] | None) -> dict[str, dict[str, str]]
             raise InputError(
                 f"--column {key} names no column. The roles are "
                 f"{', '.join(sorted(set.union(*_ROLES.values())))}, each optionally after "
-                "'transitions.', 'expert.' or 'features.'."
+                "'transitions.', 'expert.', 'features.' or 'preferences.'."
             )
         for table in tables:
             renamed[table][role] = header

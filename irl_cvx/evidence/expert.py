@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -12,14 +12,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
+from irl_cvx.evidence.comparisons import Comparisons
 from irl_cvx.evidence.continuation import Continued
 from irl_cvx.evidence.recordings import read_trajectories
-from irl_cvx.mdp import bellman, policies
+from irl_cvx.mdp import bellman, policies, sweeps
 from irl_cvx.mdp.alignment import aligned, is_labelled
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, as_floats, first
+from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.features import Features, as_features
+from irl_cvx.mdp.memory import Remembering
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.trajectories import Trajectories
+
+_ROUNDING = 2e-3  # a third may be written 0.333 or 0.334
 
 
 class Default(NamedTuple):
@@ -39,17 +44,28 @@ class Expert:
 
     Attributes
     ----------
-    kind : {"policy", "trajectories", "counts", "feature expectations"}
+    kind : {"policy", "trajectories", "counts", "feature expectations", "preferences", "nothing"}
     counts : ndarray, shape (n_pairs,)
         How often each pair was chosen. For a policy, its probabilities.
     trajectories : Trajectories or None
+    comparisons : Comparisons or None
+        The preferences.
+    horizon : int or None
+        The number of choices that the expert knew it had.
+    schedule : ndarray, shape (T, n_pairs), or None
+        The probabilities of a policy that depends on time. `counts` has their mean.
     """
 
     mdp: MDP
-    kind: Literal["policy", "trajectories", "counts", "feature expectations"]
+    kind: Literal[
+        "policy", "trajectories", "counts", "feature expectations", "preferences", "nothing"
+    ]
     counts: Floats
     trajectories: Trajectories | None = None
     _mu: Any = None  # a Series stays one, until features give its labels an order
+    comparisons: Comparisons | None = None
+    horizon: int | None = None
+    schedule: Floats | None = None
 
     is_sample: ClassVar[bool] = True
     """Whether `counts` are numbers of choices, rather than exact probabilities."""
@@ -77,12 +93,22 @@ class Expert:
         mdp : MDP
         policy : array_like
             Actions of shape (S,), with -1 for unknown, or probabilities of shape (S, A), with a
-            row of zeros for unknown. Entries for terminal states are ignored.
+            row of zeros for unknown. Entries for terminal states are ignored. An array of shape
+            (T, S, A) has the probabilities at each time, for a horizon of T.
         """
+        if getattr(policy, "ndim", 0) == 3 and np.shape(policy)[1:] == (
+            mdp.n_states,
+            mdp.n_actions,
+        ):
+            sweeps.require_horizon(mdp, len(tables := np.asarray(policy)))
+            schedule = np.array([policies.read_policy(mdp, table) for table in tables])
+            return Expert(
+                mdp, "policy", schedule.mean(axis=0), horizon=len(tables), schedule=schedule
+            )
         expert = Expert(mdp, "policy", policies.read_policy(mdp, policy))
         if not expert.has_actions:
             raise InputError("The policy has no action in any state.")
-        if mdp.discount == 1 and mdp.has_table:
+        if mdp.discount == 1 and mdp.has_table and not mdp.endless:
             expert.require_ending()
         return expert
 
@@ -135,20 +161,61 @@ class Expert:
         kept = copy.deepcopy(mu) if is_labelled(mu) else expectations
         return Expert(mdp, "feature expectations", np.zeros(mdp.n_pairs), None, kept)
 
+    @classmethod
+    def from_preferences(cls, mdp: MDP, pairs: Any, *, counts: ArrayLike | None = None) -> Expert:
+        """``return(better) >= return(worse)``: an expert who compared trajectories.
+
+        Parameters
+        ----------
+        mdp : MDP
+        pairs : list of (better, worse)
+            Trajectories or segments, in a form that `from_trajectories` takes. Each is discounted
+            from its own first step.
+        counts : array_like, optional
+            How often each pair was judged so. It weighs the likelihood, and 0 drops a pair.
+        """
+        given = pairs if isinstance(pairs, Comparisons) else Comparisons.read(mdp, pairs, counts)
+        return Expert(mdp, "preferences", np.zeros(mdp.n_pairs), comparisons=given)
+
     def __repr__(self) -> str:
         seen = f"actions in {self.observed.sum():,} of {np.sum(~self.mdp.is_terminal):,} states"
         source = f"{len(self.trajectories):,} trajectories" if self.trajectories else self.kind
-        return f"Expert({source}, {seen})"
+        return f"Expert({source}, {seen}{f', horizon {self.horizon:,}' if self.horizon else ''})"
 
     def on(self, mdp: MDP) -> Expert:
-        """The same behaviour in another MDP with the same states and actions, in order."""
+        """The same behaviour in another MDP with the same states and actions, in order.
+
+        That MDP may also be one that remembers the previous state.
+        """
         if mdp is self.mdp:
             return self
+        if isinstance(mdp, Remembering) and mdp.n_states != self.mdp.n_states:
+            if self.mdp is not mdp.base:
+                return self.on(mdp.base).on(mdp)
+            return self._lifted(mdp).within(self.horizon)
         if (mdp.n_states, mdp.n_actions) != (self.mdp.n_states, self.mdp.n_actions):
             raise InputError(f"The expert belongs to {self.mdp}, not to {mdp}.")
         self.mdp.state_labels.require_same(mdp.state_labels, "the expert")
         self.mdp.action_labels.require_same(mdp.action_labels, "the expert")
+        return self._rebuilt(mdp).within(self.horizon)
+
+    def _lifted(self, mdp: Remembering) -> Expert:
         return self._rebuilt(mdp)
+
+    def within(self, horizon: int | None) -> Expert:
+        """The same evidence, of an expert who knew that it had so many choices."""
+        if horizon is None:
+            return self
+        sweeps.require_horizon(self.mdp, horizon)
+        if self.horizon not in (None, horizon):
+            raise InputError(f"The expert has a horizon of {self.horizon:,}, not {horizon:,}.")
+        if not self.mdp.has_table:
+            raise InputError("A horizon needs a transition table. Make one with estimate_mdp.")
+        self._require_within(horizon)
+        return replace(self, horizon=int(horizon))
+
+    def _require_within(self, horizon: int) -> None:
+        pass
 
     def _rebuilt(self, mdp: MDP) -> Expert:
         raise NotImplementedError
@@ -209,6 +276,12 @@ class Expert:
     def is_deterministic(self) -> bool:
         """Whether no state shows two different actions."""
         return bool(np.count_nonzero(self.counts) == self.observed.sum())
+
+    @property
+    def chooses_evenly(self) -> bool:
+        """Whether the actions taken in each state are equally likely."""
+        blocks, shares = Blocks(self.mdp.pair_state), self.probabilities
+        return bool((blocks.repeat(blocks.maximum(shares)) - shares)[shares > 0].max() <= _ROUNDING)
 
     @property
     def possible(self) -> Mask:

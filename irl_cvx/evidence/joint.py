@@ -1,5 +1,6 @@
 """The sum of several log-likelihoods that share their weights."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -10,25 +11,38 @@ from irl_cvx.evidence.likelihood import Fit, Implicit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats, Sparse
 
 
-def joint_likelihood(each: list[LogLikelihood]) -> LogLikelihood:
-    return each[0] if len(each) == 1 else _Joint(each)
+def overlaid(policies: list[Floats | None]) -> Floats | None:
+    """In each state, the first policy that acts there. If any depends on time, the result does."""
+    given = [policy for policy in policies if policy is not None]
+    if not given:
+        return None
+    times = max(policy.shape[:-2] for policy in given)
+    whole = np.zeros((*times, *given[0].shape[-2:]))
+    for policy in given:
+        span = whole[: len(policy)] if policy.ndim == 3 else whole
+        span += policy * ~span.any(axis=-1, keepdims=True)
+    return whole
 
 
 def _chained(each: list[Any], name: str) -> Any:
     return np.concatenate([getattr(one, name) for one in each])
 
 
-class _Joint(LogLikelihood):
-    """Its outcomes are theirs, one after another."""
+class Joint(LogLikelihood):
+    """Its outcomes are theirs, one after another. `predict` makes one policy of their fits."""
 
-    def __init__(self, each: list[LogLikelihood]) -> None:
+    def __init__(
+        self, each: list[LogLikelihood], predict: Callable[[list[Fit]], Floats | None]
+    ) -> None:
+        self._predict = predict
         self._each, self.sizes = each, np.max([one.sizes for one in each], axis=0)
         self.counts, self.is_watched = _chained(each, "counts"), _chained(each, "is_watched")
         self.is_relevant = _chained(each, "is_relevant")
 
     def at(self, weights: Floats, near: Any = None) -> Fit:
         nears = [None] * len(self._each) if near is None else near.each
-        return _JointFit([one.at(weights, fit) for one, fit in zip(self._each, nears, strict=True)])
+        fits = [one.at(weights, fit) for one, fit in zip(self._each, nears, strict=True)]
+        return _JointFit(fits, self._predict)
 
     def baselines(self) -> tuple[float, float]:
         uniform, counting = np.sum([one.baselines() for one in self._each], axis=0)
@@ -56,7 +70,8 @@ class _Joint(LogLikelihood):
 
 
 class _JointFit(Fit):
-    def __init__(self, each: list[Fit]) -> None:
+    def __init__(self, each: list[Fit], predict: Callable[[list[Fit]], Floats | None]) -> None:
+        self._predict = predict
         self.each, self.weights = each, each[0].weights
         self.log_likelihood = sum(one.log_likelihood for one in each)
         self.expected_counts = _chained(each, "expected_counts")
@@ -90,8 +105,11 @@ class _JointFit(Fit):
 
     @property
     def policy(self) -> Floats | None:
-        return self.each[0].policy
+        return self._predict(self.each)
 
     @property
     def details(self) -> dict[str, Any]:
-        return self.each[0].details
+        """Those of the fit that gives the whole policy, if one does."""
+        policy = self.policy
+        whole = (one for one in self.each if np.array_equal(one.policy, policy))  # type: ignore[arg-type]
+        return next((one.details for one in whole), {})

@@ -1,24 +1,26 @@
 """The kinds of evidence about one MDP's expert, and the objective that suits each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from irl_cvx.errors import InputError
+from irl_cvx.evidence.comparisons import Comparisons
 from irl_cvx.evidence.continuation import Continued, continued
 from irl_cvx.evidence.expert import Default, Expert, Member
-from irl_cvx.mdp.arrays import Floats, Indices, Mask
-from irl_cvx.mdp.blocks import Blocks
+from irl_cvx.mdp import sweeps
+from irl_cvx.mdp.arrays import Floats, Indices, Mask, first
 from irl_cvx.mdp.features import Features, as_features
+from irl_cvx.mdp.memory import Remembering
 from irl_cvx.mdp.policies import state_totals
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.trajectories import Trajectories
 
 # An expert who slips one time in ten repeats itself so often with a chance below 1%.
 _TELLING_REPEATS = 50
-_ROUNDING = 2e-3  # a third may be written 0.333 or 0.334
 
 
 class KnownPolicy(Expert, kind="policy"):
@@ -27,12 +29,19 @@ class KnownPolicy(Expert, kind="policy"):
     is_sample = False
 
     def _rebuilt(self, mdp: MDP) -> Expert:
-        return Expert.from_policy(mdp, self.mdp.spread(self.counts))
+        return Expert.from_policy(mdp, self._table)
+
+    def _lifted(self, mdp: Remembering) -> Expert:
+        return Expert.from_policy(mdp, self._table[..., mdp.current, :])
+
+    @property
+    def _table(self) -> Floats:
+        if self.schedule is None:
+            return self.mdp.spread(self.counts)
+        return sweeps.spread(self.mdp, self.schedule)
 
     def _default_for_choices(self) -> Default:
-        blocks = Blocks(self.mdp.pair_state)
-        lag = blocks.repeat(blocks.maximum(self.counts)) - self.counts
-        if lag[self.counts > 0].max() <= _ROUNDING:
+        if self.chooses_evenly:
             return Default("strict-margin", {}, "the expert is given as a policy")
         reason = "the policy gives a state's actions unequal chances, as a noisy expert does"
         return Default("likelihood", {"penalty": "auto"}, reason)
@@ -43,6 +52,12 @@ class Choices(Expert, kind="counts"):
 
     def _rebuilt(self, mdp: MDP) -> Expert:
         return Expert.from_counts(mdp, self.mdp.spread(self.counts))
+
+    def _lifted(self, mdp: Remembering) -> Expert:
+        raise InputError("Counts do not say where the expert came from: memory needs trajectories.")
+
+    def _require_within(self, horizon: int) -> None:
+        raise InputError("Counts do not say when a choice was made: a horizon needs trajectories.")
 
     def _default_for_choices(self) -> Default:
         if self.is_deterministic:
@@ -63,6 +78,17 @@ class Demonstrations(Choices, kind="trajectories"):
 
     def _rebuilt(self, mdp: MDP) -> Expert:
         return Expert.from_trajectories(mdp, self.trajectories)
+
+    def _lifted(self, mdp: Remembering) -> Expert:
+        return Expert.from_trajectories(mdp, mdp.lift_steps(self.trajectories))
+
+    def _require_within(self, horizon: int) -> None:
+        n_choices = self.trajectories.n_choices
+        if (is_long := n_choices > horizon).any():
+            raise InputError(
+                f"Trajectory {first(is_long)} makes {n_choices[first(is_long)]:,} choices, but the "
+                f"horizon is {horizon:,}. Give a longer horizon."
+            )
 
     @classmethod
     def joined(cls, union: MDP, members: Sequence[Member]) -> Expert:
@@ -104,7 +130,9 @@ class Demonstrations(Choices, kind="trajectories"):
         return len(self.trajectories)
 
     def take(self, units: Indices) -> Expert:
-        return Expert.from_trajectories(self.mdp, self.trajectories.take(units))
+        return Expert.from_trajectories(self.mdp, self.trajectories.take(units)).within(
+            self.horizon
+        )
 
     def feature_expectations(self, features: Any = "states") -> Floats:
         return self.trajectories.feature_expectations(as_features(self.mdp, features))
@@ -135,3 +163,60 @@ class Expectations(Expert, kind="feature expectations"):
         basis = as_features(self.mdp, features)
         self.require_fits(basis)
         return basis.read_vector(self._mu, "mu")
+
+
+class Preferences(Expert, kind="preferences"):
+    """An expert who compared trajectories. Its units are its single judgements."""
+
+    comparisons: Comparisons
+
+    def __repr__(self) -> str:
+        return f"Expert({self.comparisons.counts.sum():,.10g} preferences)"
+
+    def _rebuilt(self, mdp: MDP) -> Expert:
+        return self._comparing(mdp, self.comparisons.segments.checked(mdp))
+
+    def _lifted(self, mdp: Remembering) -> Expert:
+        return self._comparing(mdp, mdp.lift_steps(self.comparisons.segments))
+
+    def _comparing(self, mdp: MDP, segments: Trajectories) -> Expert:
+        return Expert.from_preferences(mdp, replace(self.comparisons, segments=segments))
+
+    def _require_within(self, horizon: int) -> None:
+        pairs = self.comparisons
+        is_long = pairs.segments.n_choices > horizon
+        if (has_long := is_long[pairs.better] | is_long[pairs.worse]).any():
+            raise InputError(
+                f"A trajectory of {pairs.describe(first(has_long))} is longer than the horizon of "
+                f"{horizon:,}. Give a longer horizon."
+            )
+
+    def default(self) -> Default:
+        return Default("likelihood", {"penalty": "auto"}, "preferences may hold mistakes")
+
+    @property
+    def n_units(self) -> int:
+        return len(self.comparisons.units)
+
+    def take(self, units: Indices) -> Expert:
+        return replace(self, comparisons=self.comparisons.take(units))
+
+    def feature_expectations(self, features: Any = "states") -> Floats:
+        raise InputError("Preferences have no feature expectations. Use Likelihood().")
+
+
+class Nothing(Expert, kind="nothing"):
+    """Stands where a model has no evidence."""
+
+    is_sample = False
+
+    def __repr__(self) -> str:
+        return "no evidence"
+
+    def _rebuilt(self, mdp: MDP) -> Expert:
+        return Expert(mdp, "nothing", np.zeros(mdp.n_pairs))
+
+    def default(self) -> Default:
+        raise InputError(
+            "A model without evidence has no default objective. Give one, such as -L1()."
+        )

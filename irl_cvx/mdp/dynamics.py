@@ -8,6 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
+from irl_cvx.errors import InputError
 from irl_cvx.mdp import graph
 from irl_cvx.mdp.alignment import aligned
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse
@@ -45,6 +46,14 @@ class Dynamics:
 
     box: Any = None
     """The `Box` whose cells are the states, if the MDP was cut from continuous ones."""
+
+    endless = ""
+    """Why values are infinite without a horizon, as at a discount of 1 if no episode ends."""
+
+    def require_ending(self) -> None:
+        """Raise `InputError` if this MDP can only be used with a horizon."""
+        if self.endless:
+            raise InputError(f"{self.endless} Or else give a horizon.")
 
     def __repr__(self) -> str:
         return (

@@ -39,6 +39,10 @@ class Plan:
     values : ndarray, shape (S,)
     q_values : ndarray, shape (S, A)
         Minus infinity where an action is unavailable.
+
+    Notes
+    -----
+    With a horizon, each array has time as a further, first axis.
     """
 
     actions: Indices
@@ -48,7 +52,9 @@ class Plan:
 
     def losses(self, mdp: Dynamics) -> Floats:
         """``V(s) - Q(s, a)`` for each of the MDP's pairs."""
-        return self.values[mdp.pair_state] - self.q_values[mdp.pair_state, mdp.pair_action]
+        return (
+            self.values[..., mdp.pair_state] - self.q_values[..., mdp.pair_state, mdp.pair_action]
+        )
 
 
 def plan(
@@ -60,6 +66,7 @@ def plan(
     guess: Floats | None = None,
 ) -> Plan:
     """Plan for the payoffs that `MDP.payoffs` gives. A `guess` of the values only saves time."""
+    mdp.require_ending()
     planner = _Planner(mdp, per_pair)
     start = np.zeros(mdp.n_states) if guess is None else guess - terminal_values
     values, choice = planner.solve(start, tolerance)

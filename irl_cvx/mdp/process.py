@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp import planning, policies, simulation
+from irl_cvx.mdp import planning, policies, simulation, sweeps
 from irl_cvx.mdp.alignment import aligned
 from irl_cvx.mdp.arrays import (
     Floats,
@@ -46,7 +46,7 @@ class MDP(Dynamics):
         A 3-D array, or a list with an S x S matrix (numpy or sparse) per action. An all-zero row
         marks an unavailable action. Other rows sum to 1, up to rounding to three decimals.
     discount : float
-        From 0 to 1. A discount of 1 needs episodes that end.
+        From 0 to 1. A discount of 1 needs episodes that end, or a horizon wherever it is used.
     action_axis : {0, 1, 2}, optional
         The action axis of a 3-D array; 1 by default. The other two are state, then next state.
         Give it if there are as many actions as states, since the shape cannot confirm it.
@@ -168,8 +168,12 @@ class MDP(Dynamics):
     def _set_discount(self, discount: float) -> None:
         require_number("discount", discount, most=1)
         self._discount = float(discount)
+        self.endless = ""
         if discount == 1 and self.has_table:
-            policies.require_ending(self, np.ones(self.n_pairs), "whatever is done")
+            try:
+                policies.require_ending(self, np.ones(self.n_pairs), "whatever is done")
+            except InputError as error:
+                self.endless = str(error)
 
     def _set_start(self, start: ArrayLike | None) -> None:
         self.has_start = start is not None
@@ -220,7 +224,9 @@ class MDP(Dynamics):
         per_pair = table[self.pair_state] + self.discount * (self.ending @ table)
         return per_pair, np.where(self.is_terminal, table, 0.0)
 
-    def plan(self, reward: ArrayLike, *, tolerance: float | None = None) -> planning.Plan:
+    def plan(
+        self, reward: ArrayLike, *, tolerance: float | None = None, horizon: int | None = None
+    ) -> planning.Plan:
         """Find an optimal policy: ``V(s) = max_a Q(s, a)``.
 
         Of actions that are equal up to rounding, the one with the lowest index is chosen. At a
@@ -233,9 +239,13 @@ class MDP(Dynamics):
         tolerance : float, optional
             Accept a policy that loses at most this much value in any state, which is faster.
             By default the plan is exact.
+        horizon : int, optional
+            The number of choices, after which nothing is paid. The policy is then (T, S, A).
         """
         if tolerance is not None:
             require_number("tolerance", tolerance, strict=True)
+        if horizon is not None:
+            return sweeps.plan(self, *self.payoffs(reward), horizon)
         return planning.plan(self, *self.payoffs(reward), tolerance=tolerance)
 
     def chain(self, policy: ArrayLike) -> policies.Chain:
@@ -266,13 +276,20 @@ class MDP(Dynamics):
     ) -> list[Indices]:
         """Sample `n` trajectories from the start distribution, each of at most `horizon` states.
 
+        A policy of shape (T, S, A) gives the probabilities at each time.
+
         Returns
         -------
         list of ndarray of int, each of shape (length, 2)
             Rows of (state, action). An episode that ends closes with the state arrived at and
             action -1.
         """
-        probabilities = policies.complete_policy(self, policy)
+        if getattr(policy, "ndim", 0) == 3:
+            probabilities = np.array(
+                [policies.complete_policy(self, p) for p in np.asarray(policy)]
+            )
+        else:
+            probabilities = policies.complete_policy(self, policy)
         return simulation.simulate(self, probabilities, n, horizon, seed)
 
 

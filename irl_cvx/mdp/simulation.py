@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices, Seed, Sparse, require_count
 from irl_cvx.mdp.dynamics import Dynamics
 from irl_cvx.mdp.limits import STEP_BYTES, require_room, room_for
@@ -74,7 +75,9 @@ def simulate(
 ) -> list[Indices]:
     require_runs(n, horizon)
     random = np.random.default_rng(seed)
-    choices = _RowSampler(mdp.by_state(probabilities), random)
+    by_time = np.atleast_2d(probabilities)
+    if probabilities.ndim == 2 and horizon > len(by_time):
+        raise InputError(f"The policy covers {len(by_time):,} steps, not {horizon:,}.")
     moves = _RowSampler(sp.hstack([mdp.continuing, mdp.ending], format="csr"), random)
 
     running = np.arange(n)
@@ -82,7 +85,10 @@ def simulate(
     ended = mdp.is_terminal[states]
     records, runs = [], []
     for time in range(horizon):
-        require_room_to_finish(mdp, probabilities, states, time, n, horizon)
+        if time < len(by_time):
+            shares = by_time[time]
+            choices = _RowSampler(mdp.by_state(shares), random)
+        require_room_to_finish(mdp, shares, states, time, n, horizon)
         pairs = choices.draw(states[~ended])
         actions = np.full(len(running), -1)
         actions[~ended] = mdp.pair_action[pairs]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError, SolverError
-from irl_cvx.mdp import bellman
+from irl_cvx.mdp import bellman, sweeps
 from irl_cvx.mdp.arrays import Floats, largest
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.planning import Plan
@@ -19,7 +19,7 @@ _LONGEST_EPISODE = 1e12
 _MOST_STEPS = 1000
 
 
-def soft_plan(mdp: MDP, reward: ArrayLike) -> Plan:
+def soft_plan(mdp: MDP, reward: ArrayLike, *, horizon: int | None = None) -> Plan:
     """Find the soft-optimal policy: ``V(s) = log sum_a exp Q(s, a)``, ``pi = exp(Q - V)``.
 
     It is how an optimal agent chooses when each action's reward carries independent Gumbel
@@ -29,6 +29,8 @@ def soft_plan(mdp: MDP, reward: ArrayLike) -> Plan:
     ----------
     mdp : MDP
     reward : array_like, shape (S,) or (S, A)
+    horizon : int, optional
+        The number of choices, after which nothing is paid. The policy is then (T, S, A).
 
     Returns
     -------
@@ -40,6 +42,8 @@ def soft_plan(mdp: MDP, reward: ArrayLike) -> Plan:
     InputError
         If, at a discount of 1, the values are infinite.
     """
+    if horizon is not None:
+        return sweeps.plan(mdp, *mdp.payoffs(reward), horizon, soft=True)
     return soft_plan_from(mdp, reward, None)
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, as_floats, entry_rows, first, warn
@@ -51,6 +52,16 @@ class Trajectories:
         return np.arange(len(self.states)) - np.repeat(self.starts, self.lengths)
 
     @property
+    def owners(self) -> Indices:
+        """Each step's trajectory."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @property
+    def n_choices(self) -> Indices:
+        """Each trajectory's length, without a last state in which no action was recorded."""
+        return np.asarray(self.lengths - (self.actions[self.is_last] < 0))
+
+    @property
     def is_last(self) -> Mask:
         """Whether each step closes its trajectory."""
         is_last = np.zeros(len(self.states), dtype=bool)
@@ -72,9 +83,21 @@ class Trajectories:
 
     def feature_expectations(self, features: Features) -> Floats:
         """The mean over trajectories of ``sum_t discount^t phi_t``."""
-        mdp = features.mdp
-        weights = mdp.discount**self.times / len(self)
+        return np.asarray(self._visits(features).sum(axis=0) / len(self) @ features.matrix)
+
+    def feature_sums(self, features: Features) -> Sparse:
+        """``sum_t discount^t phi_t``, with a row per trajectory."""
+        return sp.csr_array(self._visits(features) @ features.matrix)
+
+    def _visits(self, features: Features) -> Sparse:
+        """Each trajectory's discounted visits to the states or pairs that have the features."""
+        mdp, owners = features.mdp, self.owners
+        weights = mdp.discount**self.times
         pairs = mdp.pair_index(self.states, self.actions)
+
+        def tally(steps: Any, places: Indices, size: int) -> Sparse:
+            return sp.csr_array((weights[steps], (owners[steps], places[steps])), (len(self), size))
+
         if not features.on_states:
             if ((pairs < 0) & ~self.is_last).any() or (pairs < 0).all():
                 raise InputError(
@@ -82,19 +105,16 @@ class Trajectories:
                     "none. Record the actions, pass infer_actions=True to from_trajectories if the "
                     "moves tell them, or use features of states."
                 )
-            taken = pairs >= 0
-            return np.asarray(
-                np.bincount(pairs[taken], weights[taken], mdp.n_pairs) @ features.matrix
-            )
-        visits = np.bincount(self.states, weights, mdp.n_states)
+            return tally(pairs >= 0, pairs, mdp.n_pairs)
+        visits = tally(slice(None), self.states, mdp.n_states)
         if mdp.has_table:  # a last action that surely ends the episode implies where it arrives
             closing = np.flatnonzero(self.is_last & (pairs >= 0))
             closing = closing[np.diff(mdp.continuing.indptr)[pairs[closing]] == 0]
             came_on = _chances(mdp, mdp.continuing, self._moves(mdp, closing - 1)) > 0
             is_first = self.times[closing] == 0
             closing = closing[is_first | (pairs[closing - 1] < 0) | came_on]
-            visits = visits + mdp.discount * weights[closing] @ mdp.ending[pairs[closing]]
-        return np.asarray(visits @ features.matrix)
+            visits = visits + mdp.discount * tally(closing, pairs, mdp.n_pairs) @ mdp.ending
+        return visits
 
     def _moves(self, mdp: Dynamics, steps: Indices) -> Moves:
         """The moves from these steps to the next. Step -1 is the last, and leads to the first."""

@@ -1,4 +1,4 @@
-"""Soft Bellman rows as exponential cones, and what their answer is checked by."""
+"""Soft Bellman rows as exponential cones, or with a horizon as sweeps, and their checks."""
 
 from contextlib import suppress
 
@@ -7,16 +7,33 @@ import numpy as np
 
 from irl_cvx.errors import ConvergenceWarning, InputError, IRLError, SolverError, UnboundedError
 from irl_cvx.evidence.soft_choices import SoftFit
-from irl_cvx.mdp.arrays import Floats
+from irl_cvx.mdp.arrays import Floats, largest
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.policies import state_totals
+from irl_cvx.methods.newton import Newton
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
-from irl_cvx.modeling.terms import Piece
+from irl_cvx.modeling.terms import Piece, split
 from irl_cvx.modeling.vocabulary import Vocabulary
 
 _RULED_OUT = 1e-5
+
+
+def _out_of_reach(who: Method) -> UnboundedError:
+    return UnboundedError(
+        f"{who} is unbounded: no policy reaches the observed feature expectations, as "
+        "happens when trajectories are few. Use Likelihood(), or subtract a penalty such "
+        "as `lambda model: cp.sum_squares(model.weights)`."
+    )
+
+
+def _unattained(who: Method) -> ConvergenceWarning:
+    return ConvergenceWarning(
+        f"These weights are arbitrary: {who} has no maximum to working precision, because "
+        "the expert all but rules out some actions. Subtract a penalty such as 0.01 * L2(), "
+        "or bound the weights."
+    )
 
 
 class SoftReturn(Method):
@@ -34,6 +51,11 @@ class SoftReturn(Method):
 
     def __init__(self, model: Vocabulary) -> None:
         self.model, self.choices = model, model.expert_part.likelihood
+
+    @staticmethod
+    def lead_by_sweeps(model: Vocabulary) -> Method:
+        """``w . mu_E - start @ V_0`` for an expert with a horizon: concave, so add it."""
+        return _SweptLead(model)
 
     def start(self) -> None:
         model, levelled, start = self.model, self.choices.levelled, self.model.expert.start
@@ -67,11 +89,7 @@ class SoftReturn(Method):
             isinstance(error, SolverError) and is_alone
         )
         if is_suspect and self._is_out_of_reach():
-            raise UnboundedError(
-                f"{self} is unbounded: no policy reaches the observed feature expectations, as "
-                "happens when trajectories are few. Use Likelihood(), or subtract a penalty such "
-                "as `lambda model: cp.sum_squares(model.weights)`."
-            ) from error
+            raise _out_of_reach(self) from error
         return False
 
     def report(self, answer: Answer) -> Report:
@@ -82,11 +100,6 @@ class SoftReturn(Method):
         if expert.has_actions:
             figures["log_likelihood"] = fit.log_likelihood
             headline = f"{self.choices.scored(fit.log_likelihood)} {headline}"
-        warning = ConvergenceWarning(
-            f"These weights are arbitrary: {self} has no maximum to working precision, because "
-            "the expert all but rules out some actions. Subtract a penalty such as 0.01 * L2(), "
-            "or bound the weights."
-        )
         return Report(
             value=float(expert.start @ fit.plan.values),
             policy=fit.policy,
@@ -95,7 +108,7 @@ class SoftReturn(Method):
             details=fit.details,
             headline=[headline],
             notes=self.choices.caveats(fit),
-            warnings=[] if converged else [warning],
+            warnings=[] if converged else [_unattained(self)],
         )
 
     def _fit(self, weights: Floats) -> SoftFit:
@@ -136,3 +149,50 @@ class SoftReturn(Method):
             for pairs in (visits > 0, (visits > 0) & ~ruled_out)
         )
         return bool(without > with_them)
+
+
+class _SweptLead(Newton):
+    """``w . mu_E - start @ V_0``: the expert's lead over the best return plus entropy."""
+
+    def __init__(self, model: Vocabulary) -> None:
+        super().__init__(model)
+        assert model.horizon_part is not None
+        self.part, self.dual = model.horizon_part, model.horizon_part.entropy_dual()
+        self.likelihood = self.dual.condensed()
+
+    def start(self) -> None:
+        if self.dual.slope.any() and self.loop.is_only(self.term):
+            raise _out_of_reach(self)
+        super().start()
+
+    def build(self) -> Piece:
+        value, constraints = split(super().build())
+        return value + self.dual.slope @ self.model.weights, constraints
+
+    def refine(self, answer: Answer) -> bool:
+        again, weights = super().refine(answer), self.centre.weights
+        if again and self.loop.is_only(self.term):  # no policy's features beat the best return
+            reward, horizon = self.model.features.reward(weights), len(self.part.by_time)
+            best = self.dual.start @ self.model.mdp.plan(reward, horizon=horizon).values[0]
+            if self.dual.mu @ weights - best > self.loop.tolerance * largest(reward):
+                raise _out_of_reach(self)
+        return again
+
+    def report(self, answer: Answer) -> Report:
+        weights, converged = answer.weights, self.outcome == "converged"
+        fit, choices = self.dual.at(weights), self.part.likelihood
+        distance = float(np.linalg.norm(fit.gradient + self.dual.slope))
+        figures = {"converged": converged, "distance": distance}
+        headline = "Converged." if converged else "Not converged."
+        if self.part.evidence.has_actions:
+            figures["log_likelihood"] = choices.at(weights).log_likelihood
+            headline = f"{choices.scored(figures['log_likelihood'])} {headline}"
+        return Report(
+            value=fit.log_likelihood + float(self.dual.slope @ weights),
+            policy=fit.policy,
+            figures=figures,
+            details=fit.details,
+            headline=[headline],
+            warnings=[] if converged else [_unattained(self)],
+            is_local=not converged,
+        )

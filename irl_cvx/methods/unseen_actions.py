@@ -9,13 +9,13 @@ import scipy.sparse as sp
 from irl_cvx.errors import InfeasibleError, IRLError, SolverError, UnboundedError
 from irl_cvx.evidence.completion import best_completion
 from irl_cvx.mdp import bellman
-from irl_cvx.mdp.arrays import Indices, largest
+from irl_cvx.mdp.arrays import Floats, Indices, largest
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.expert_part import ExpertPart
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
-from irl_cvx.modeling.terms import Piece
+from irl_cvx.modeling.terms import Piece, Running
 
 _PENALTIES = (0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 _MOST_ATTEMPTS = 5
@@ -26,7 +26,8 @@ class ExpertValues(Method):
 
     In a state where the expert was not seen, ``v = max_a Q`` is not convex, so it is relaxed to
     ``v >= Q``. If the answer leans on that slack, an action is fixed in each such state, which
-    gives a true answer that may not be the best.
+    gives a true answer that may not be the best. With several such experts, the first one's
+    method fixes all their actions at once, since a choice for one may leave none for another.
     """
 
     latex = r"v = r + \gamma P_{\pi_E} v"
@@ -62,32 +63,39 @@ class ExpertValues(Method):
             constraints.append(self.part.advantages[others] <= 0)
         return constraints
 
+    @property
+    def _led(self) -> list["ExpertValues"]:
+        """The methods of all the partly seen experts, if this is the first of them."""
+        nodes = self.loop.program.nodes.values()
+        running = (node.state.method for node in nodes if isinstance(node.term, Running))
+        group = [each for each in running if isinstance(each, ExpertValues) and len(each.unseen)]
+        return group if group and group[0] is self and not self.loop.relaxed else []
+
     def refine(self, answer: Answer) -> bool:
-        if not len(self.unseen) or self.loop.relaxed:
+        if not (group := self._led):
             return False
         if self.completion is not None or self.cap is None:
-            # Another partly seen expert's values stay relaxed until its own turn comes.
-            is_shared = sum(not part.is_complete for part in self.part.model.parts) > 1
-            changes = answer.following(answer.weights, exact_only=is_shared)
-            if is_shared:
-                changes[self.part.values] = self.part.values_for(answer.weights)
-            flaw = answer.adopt(changes)
+            flaw = answer.adopt(answer.following(answer.weights))
             if flaw is None:
                 return False
             if self.completion is not None:
                 raise SolverError(f"{answer.solver}'s answer failed the check by planning: {flaw}.")
-        self.completion = self._best_candidate(answer)
-        self.loop.memory.setdefault(self.part, []).append(self.completion)
+        best = self._best_candidate(answer, group)
+        self.loop.memory.setdefault(tuple(each.part for each in group), []).append(best)
+        for each, completion in zip(group, best, strict=True):
+            each.completion = completion
         return True
 
     def recover(self, error: IRLError) -> bool:
-        if not len(self.unseen):
+        if not (group := self._led):
             return False
+        return all([each.loosen(error) for each in group])  # noqa: C419 (each must be asked)
+
+    def loosen(self, error: IRLError) -> bool:
+        """Drop the fixed actions, or cap the relaxed values, if that may mend the error."""
         unbounded_by_slack = isinstance(error, UnboundedError) and self.completion is None
         is_own_doing = self.cap is not None or self.completion is not None
         if not (unbounded_by_slack or (isinstance(error, InfeasibleError) and is_own_doing)):
-            return False
-        if self.loop.relaxed:
             return False
         self.attempts += 1
         if self.attempts > _MOST_ATTEMPTS:
@@ -111,48 +119,62 @@ class ExpertValues(Method):
         if self.completion is None:
             return None
         note = "Actions were fixed in the states where the expert was not seen."
-        return Report(is_local=True, notes=[note])
+        return Report(is_local=True, notes=[note] if self._led else [])
 
-    def _best_candidate(self, answer: Answer) -> Indices:
-        free = [c for c in answer.constraints if not any(c is own for own in self.relaxation)]
+    def _best_candidate(self, answer: Answer, group: list["ExpertValues"]) -> list[Indices]:
+        relaxations = {id(constraint) for each in group for constraint in each.relaxation}
+        free = [c for c in answer.constraints if id(c) not in relaxations]
         best, best_value = None, -np.inf
-        for completion in self._candidates(answer):
+        for completions in self._candidates(answer, group):
+            pairs = zip(group, completions, strict=True)
+            fixed = [each.part.advantages[completion] == 0 for each, completion in pairs]
             try:
-                fixed = self.part.advantages[completion] == 0
-                value = self.loop.solve_plain(answer.objective, [*free, fixed]).value
+                value = self.loop.solve_plain(answer.objective, [*free, *fixed]).value
             except UnboundedError:
-                return completion
+                return completions
             except (InfeasibleError, SolverError):
                 continue
             if value > best_value:
-                best, best_value = completion, value
+                best, best_value = completions, value
         if best is None:
             raise _no_completion()
         return best
 
-    def _candidates(self, answer: Answer) -> list[Indices]:
+    def _candidates(self, answer: Answer, group: list["ExpertValues"]) -> list[list[Indices]]:
         """Greedy actions along a path on which the slack costs more and more."""
-        found = [
-            *self.loop.memory.get(self.part, []),
-            best_completion(self.part.expert, answer.reward)[1],
-        ]
-        blocks = Blocks(self.part.mdp.pair_state[self.unseen])
-        trial = answer
+        parts, trial = tuple(each.part for each in group), answer
+        found = [*self.loop.memory.get(parts, []), *_greedy(parts, answer.weights)]
         with suppress(SolverError):
             for penalty in _PENALTIES:
-                greedy = self.unseen[
-                    blocks.argmin(-trial.evaluate(self.part.advantages)[self.unseen])
-                ]
-                slack = -cp.sum(self.part.advantages[greedy])
+                slack = sum(each.slack(trial) for each in group)
                 trial = self.loop.solve_plain(
                     answer.objective - penalty * slack, answer.constraints
                 )
                 if not trial.weights.any():
                     break
-                found.append(best_completion(self.part.expert, trial.reward)[1])
+                found += _greedy(parts, trial.weights)
                 if trial.evaluate(slack) <= self.loop.tolerance:
                     break
-        return list(np.unique(found, axis=0))
+        distinct = np.unique([np.concatenate(each) for each in found], axis=0, return_index=True)[1]
+        return [found[at] for at in distinct]
+
+    def slack(self, answer: Answer) -> cp.Expression:
+        """How far the values stand above the actions that are best at this answer."""
+        advantages, blocks = self.part.advantages, Blocks(self.part.mdp.pair_state[self.unseen])
+        greedy = self.unseen[blocks.argmin(-answer.evaluate(advantages)[self.unseen])]
+        return -cp.sum(advantages[greedy])
+
+
+def _greedy(parts: tuple[ExpertPart, ...], weights: Floats) -> list[list[Indices]]:
+    """The experts' best actions where unseen; and the same, but as any other was seen to act."""
+    best = [best_completion(part.expert, part.features.reward(weights))[1] for part in parts]
+    borrowed = []
+    for part, own in zip(parts, best, strict=True):
+        seen = np.sum([other.counts for other in parts if other.mdp is part.mdp], axis=0)
+        seen[own] += 1e-9
+        unseen = np.flatnonzero(~part.expert.observed[part.mdp.pair_state])
+        borrowed.append(unseen[Blocks(part.mdp.pair_state[unseen]).argmin(-seen[unseen])])
+    return [best, borrowed]
 
 
 def _no_completion() -> SolverError:

@@ -27,6 +27,20 @@ _MOST_FEATURES_FOR_DENSE_ROWS = 12
 _MOST_STATES_TO_PLAN_EXACTLY = 50_000
 
 
+def has_few_features(n_features: int, n_states: int) -> bool:
+    """With few features, one factorisation and a solve for each eliminate the values."""
+    return n_features <= min(_MOST_CHEAP_FEATURES, n_states // 8)
+
+
+def require_actions(expert: Expert, who: str, *, instead: str) -> None:
+    if not expert.has_actions:
+        raise InputError(
+            f"{who} cannot do without the expert's actions, and this expert has none. Record "
+            "them, have Expert.from_trajectories infer_actions, or use an objective that "
+            f"matches feature expectations, such as {instead}."
+        )
+
+
 class ExpertPart(Part):
     """Margins are ``Q(s, expert) - Q(s, a)`` under the expert's own values."""
 
@@ -34,8 +48,8 @@ class ExpertPart(Part):
         super().__init__(model, expert, features)
         expert.require_fits(features)
         self.expert, self.mdp, self.is_complete = expert, expert.mdp, expert.is_complete
-        # With few features, one factorisation and a solve for each eliminate the values.
-        is_few = features.n_features <= min(_MOST_CHEAP_FEATURES, self.mdp.n_states // 8)
+        self.mdp.require_ending()
+        is_few = has_few_features(features.n_features, self.mdp.n_states)
         self.has_explicit_rows = is_few and self.is_complete
 
     @property
@@ -46,12 +60,7 @@ class ExpertPart(Part):
         return self.expert.default()
 
     def require_choices(self, who: str) -> None:
-        if not self.expert.has_actions:
-            raise InputError(
-                f"{who} cannot do without the expert's actions, and this expert has none. Record "
-                "them, have Expert.from_trajectories infer_actions, or use an objective that "
-                "matches feature expectations, such as MaxMargin()."
-            )
+        require_actions(self.expert, who, instead="MaxMargin()")
 
     @cached_property
     def likelihood(self) -> SoftChoices:

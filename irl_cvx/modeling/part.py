@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 
 from irl_cvx.evidence.expert import Default
-from irl_cvx.evidence.likelihood import LogLikelihood
+from irl_cvx.evidence.likelihood import Fit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats, Indices, Sparse
 from irl_cvx.mdp.features import Features
 from irl_cvx.modeling.certificate import Certificate
@@ -55,10 +55,34 @@ class Part(ABC):
     def likelihood(self) -> LogLikelihood:
         """The log-likelihood of the choices."""
 
+    def condensed_likelihood(self) -> LogLikelihood:
+        """The same function, in whichever outcomes make Newton's method cheapest."""
+        return self.likelihood
+
+    def predicted(self, fit: Fit) -> Floats | None:
+        """The policy that a fit of its likelihood predicts, by the model's states and actions."""
+        return fit.policy
+
+    def planned(self, weights: Floats, tolerance: float) -> Floats | None:
+        """Its own best policy for the weights, by the model's states and actions."""
+        return self.check(weights, tolerance, needs_policy=True)[0]
+
+    @property
+    def discount(self) -> float:
+        return float(self.features.mdp.discount)
+
     @property
     @abstractmethod
     def rivals(self) -> Rivals:
         """What was passed over."""
+
+    def describe(self, rival: int) -> str:
+        """One of its rivals by its labels, for a message."""
+        return str(self.features.mdp.describe_pair(self.rivals.pair[rival]))
+
+    def contradictions(self) -> list[str]:
+        """Sentences on margins that no reward can make positive together, if it knows of any."""
+        return []
 
     @abstractmethod
     def margins_for(self, weights: Floats) -> Floats:

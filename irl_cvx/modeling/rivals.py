@@ -16,7 +16,7 @@ class Rivals:
     Attributes
     ----------
     state, action, pair : ndarray of int
-        Each rival's place in its part's MDP.
+        Each rival's place in the model's MDP. For a preference, the worse one's first step.
     decision : ndarray of int
         Rivals of one choice stand together, and share a number here.
     twin : ndarray of bool

@@ -12,12 +12,15 @@ from numpy.typing import ArrayLike
 from irl_cvx.errors import InputError, IRLWarning
 from irl_cvx.evidence import Expert
 from irl_cvx.evidence.continuation import Continued
-from irl_cvx.evidence.joint import joint_likelihood
-from irl_cvx.evidence.likelihood import LogLikelihood
+from irl_cvx.evidence.joint import Joint, overlaid
+from irl_cvx.evidence.likelihood import Fit, LogLikelihood
+from irl_cvx.evidence.recordings import read_trajectories
 from irl_cvx.mdp import planning
 from irl_cvx.mdp.arrays import Floats, Indices, Sparse
 from irl_cvx.mdp.features import Features
+from irl_cvx.mdp.memory import Remembering
 from irl_cvx.modeling.expert_part import ExpertPart
+from irl_cvx.modeling.horizon_part import HorizonPart
 from irl_cvx.modeling.part import Part
 from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.rivals import Rivals
@@ -71,6 +74,20 @@ class Vocabulary(Unknowns):
         flat = (scatter @ features.matrix) @ self.weights
         return cp.reshape(flat, (mdp.n_states, mdp.n_actions), order="C")
 
+    def returns(self, trajectories: Any) -> cp.Expression:
+        """``sum_t discount^t reward_t`` of each trajectory: affine, of shape (n,).
+
+        They are given as for `Expert.from_trajectories`. With memory, their states are plain ones.
+        """
+        mdp = self.mdp
+        if any(part.discount != mdp.discount for part in self.parts):
+            raise InputError("Returns need one discount, and this pool has several.")
+        if isinstance(mdp, Remembering):
+            steps = mdp.lift_steps(read_trajectories(mdp.base, trajectories))
+        else:
+            steps = read_trajectories(mdp, trajectories)
+        return steps.feature_sums(self.features) @ self.weights
+
     # What all the parts say
 
     def require_actions(self, who: str) -> None:
@@ -87,7 +104,29 @@ class Vocabulary(Unknowns):
     @cached_property
     def likelihood(self) -> LogLikelihood:
         """The log-likelihood of the choices, for `irl_cvx.methods.Newton`."""
-        return joint_likelihood([part.likelihood for part in self.parts])
+        return self._joint([part.likelihood for part in self.parts])
+
+    @cached_property
+    def condensed_likelihood(self) -> LogLikelihood:
+        """The same function, with very many outcomes condensed into one per weight."""
+        return self._joint([part.condensed_likelihood() for part in self.parts])
+
+    def _joint(self, each: list[LogLikelihood]) -> LogLikelihood:
+        return each[0] if len(each) == 1 else Joint(each, self._predicted)
+
+    def _predicted(self, fits: list[Fit]) -> Floats | None:
+        """Where no fit predicts choices, as for a pool's preferences, it is the plan."""
+        policies = [part.predicted(fit) for part, fit in zip(self.parts, fits, strict=True)]
+        silent = [part for part, policy in zip(self.parts, policies, strict=True) if policy is None]
+        whole = overlaid(policies)
+        if whole is None or (whole.any(axis=-1) | self.mdp.is_terminal).all():
+            return whole
+        return overlaid([whole, *(part.planned(fits[0].weights, 1e-6) for part in silent)])
+
+    @property
+    def contradictions(self) -> Report:
+        """What a term on margins should say of evidence that contradicts itself."""
+        return Report(notes=[line for part in self.parts for line in part.contradictions()])
 
     @cached_property
     def rivals(self) -> Rivals:
@@ -202,10 +241,16 @@ class Vocabulary(Unknowns):
         part, *others = self.parts
         if others or not isinstance(part, ExpertPart):
             raise InputError(
-                "This needs a model of one expert in one MDP. For other evidence, use "
-                "Likelihood(), or an objective on margins such as MarginL1()."
+                "This needs a model of one expert's behaviour in one MDP, with no horizon. For "
+                "other evidence, use Likelihood(), or an objective on margins such as MarginL1()."
             )
         return part
+
+    @property
+    def horizon_part(self) -> HorizonPart | None:
+        """The model's only part, if that is an expert with a horizon."""
+        part, *others = self.parts
+        return part if isinstance(part, HorizonPart) and not others else None
 
     @property
     def expert(self) -> Expert:

@@ -44,15 +44,11 @@ def read_expert(
     columns, encoding, decimal, sheet
         As for `read_mdp`.
     """
-    optional = ("action", "trajectory", "step", "probability", "count", "done", "truncated")
-    layout = Layout(("state",), optional, columns, foreign=("next_state", "terminated"))
-    table = Table(path, layout, encoding=encoding, decimal=decimal, sheet=sheet)
+    table = Table(path, expert_layout(columns), encoding=encoding, decimal=decimal, sheet=sheet)
     if "trajectory" not in table:
         _require_choices(table)
-    states = table.indices(table["state"], mdp.state_labels)
-    actions = _actions(table, mdp, states)
-    next_states, doubts = _next_states(table, mdp)
-    steps = Steps(table, states, actions, next_states)
+    steps, doubts = steps_of(table, mdp)
+    states, actions = steps.state, steps.action
     if _are_demonstrations(steps):
         expert, more_doubts = read_demonstrations(steps, mdp)
         warn(doubts + more_doubts)
@@ -70,6 +66,19 @@ def read_expert(
         return build(mdp, choices)
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from error
+
+
+def expert_layout(columns: Renames | None) -> Layout:
+    optional = ("action", "trajectory", "step", "probability", "count", "done", "truncated")
+    return Layout(("state",), optional, columns, foreign=("next_state", "terminated"))
+
+
+def steps_of(table: Table, mdp: MDP) -> tuple[Steps, list[str]]:
+    """The rows by the MDP's indices, and the doubts about them."""
+    states = table.indices(table["state"], mdp.state_labels)
+    actions = _actions(table, mdp, states)
+    next_states, doubts = _next_states(table, mdp)
+    return Steps(table, states, actions, next_states), doubts
 
 
 def _require_choices(table: Table) -> None:

@@ -21,6 +21,8 @@ _ROLES = (
     "trajectory",
     "step",
     "count",
+    "better",
+    "worse",
 )
 
 

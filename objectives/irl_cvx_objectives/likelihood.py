@@ -17,6 +17,8 @@ class Likelihood(Term):
     out choices that were never made, at no cost to the others, there is no maximum, and without
     a penalty a `ConvergenceWarning`. Weights stay at 0 along directions that change no choice.
 
+    A preference adds ``log sigmoid(return(better) - return(worse))``, after Bradley and Terry.
+
     The certificate's figures are ``log_likelihood``, ``uniform_log_likelihood``,
     ``counting_log_likelihood``, ``converged`` and the ``penalty`` used. The details hold V as
     ``soft_values``.
@@ -52,5 +54,7 @@ class Likelihood(Term):
 
     def formulate(self, model: Model) -> Piece:
         model.require_actions(str(self))
-        method = NewtonForOptimal if self.optimal else Newton
-        return method(model, penalty=self.penalty, max_rounds=self.max_rounds)
+        kind = NewtonForOptimal if self.optimal else Newton
+        method = kind(model, penalty=self.penalty, max_rounds=self.max_rounds)
+        method.likelihood = model.condensed_likelihood
+        return method

@@ -18,7 +18,7 @@ def Margin(model: irl.Model) -> Piece:
     The minimum is over the actions that the expert did not take. It brings `ExpertOptimal`.
     """
     model.require_actions("Margin()")
-    return SumOfMargins(model), [ExpertOptimal()]
+    return SumOfMargins(model), [ExpertOptimal(), model.contradictions]
 
 
 @irl.term(
@@ -33,9 +33,10 @@ def WorstMargin(model: irl.Model) -> Piece:
     """
     if model.rivals.twin.all():
         raise irl.InputError(
-            "WorstMargin() needs a state where the expert passed over a distinct action."
+            "WorstMargin() needs a state where the expert passed over a distinct action. "
+            "For an expert who chooses at random, use Likelihood()."
         )
-    return cp.min(model.margins[~model.rivals.twin]), [ExpertOptimal()]
+    return cp.min(model.margins[~model.rivals.twin]), [ExpertOptimal(), model.contradictions]
 
 
 def papers_unit(model: irl.Model) -> float:

@@ -22,6 +22,9 @@ def MaxCausalEntropy(model: irl.Model) -> Piece:
     actions has them, the maximum is not attained, and there is a `ConvergenceWarning`.
 
     The certificate's figures are ``converged`` and, if actions were seen, ``log_likelihood``.
-    The details hold v as ``soft_values``.
+    The details hold v as ``soft_values``. With a horizon, v comes from backward sweeps and
+    Newton's method finds the maximum.
     """
+    if model.horizon_part is not None:
+        return SoftReturn.lead_by_sweeps(model)
     return -SoftReturn(model) + model.expert_return, [model.cut_offs]

@@ -44,9 +44,7 @@ def test_actions_are_matched_by_label():
 def test_models_that_disagree_are_refused():
     problem = Problem()
     others = {
-        "discounts": Problem(discount=0.5).watched(),
         "only one has 'b'": problem.watched(features={"a": problem.features[..., 0]}),
-        "kinds of expert": irl.Model(problem.mdp, problem.policy),
         "one or more models": problem.mdp,
     }
     for message, other in others.items():

@@ -1,0 +1,112 @@
+"""The likelihood of preferences, after Bradley and Terry (1952)."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import expit, log_expit, xlogy
+
+from irl_cvx.evidence.comparisons import Comparisons
+from irl_cvx.evidence.condensed import Condensed, Curved, is_worth_condensing
+from irl_cvx.evidence.likelihood import Implicit, LogLikelihood
+from irl_cvx.mdp.arrays import Floats, Sparse, scale_rows
+
+_MOST_CONDENSED_FEATURES = 200
+
+
+class BradleyTerry(LogLikelihood):
+    """``sum count * log sigmoid(return(better) - return(worse))``.
+
+    Its outcomes are each pair as it was judged, and then each pair the other way round.
+    """
+
+    def __init__(self, comparisons: Comparisons, differences: Sparse, sizes: Floats) -> None:
+        self.comparisons, self.sizes, self.wins = comparisons, sizes, comparisons.counts
+        self._sparse = differences
+        is_dense = 8 * differences.nnz > np.prod(differences.shape)
+        self.differences: Any = differences.toarray() if is_dense else differences
+        self.counts = np.append(self.wins, 0 * self.wins)
+        self.is_watched = self.is_relevant = np.tile(self.wins > 0, 2)
+
+    def at(self, weights: Floats, near: Any = None) -> "_Fit":
+        return _Fit(self, weights)
+
+    def gram(self, shares: Floats) -> Floats:
+        """``differences' diag(shares) differences``."""
+        if sp.issparse(self.differences):
+            return np.asarray((self.differences.T @ scale_rows(self.differences, shares)).toarray())
+        rows = np.sqrt(shares)[:, None] * self.differences
+        return np.asarray(rows.T @ rows)
+
+    def condensed(self) -> LogLikelihood:
+        if len(self.sizes) > _MOST_CONDENSED_FEATURES or not is_worth_condensing(self):
+            return self
+        return Condensed(self, self.gram(1.0 * (self.wins > 0)))
+
+    def baselines(self) -> tuple[float, float]:
+        """Counting takes pairs with the same difference, in either order, to be one question."""
+        return float(-np.log(2) * self.wins.sum()), self._counting
+
+    @cached_property
+    def _counting(self) -> float:
+        probe = self._sparse @ (np.random.default_rng(0).random(len(self.sizes)) / self.sizes)
+        question = np.unique(np.abs(probe), return_inverse=True)[1]
+        asked = np.bincount(question, self.wins)
+        ayes = np.bincount(question, self.wins * (1 + np.sign(probe)) / 2)
+        return float(
+            (xlogy(ayes, ayes) + xlogy(asked - ayes, asked - ayes) - xlogy(asked, asked)).sum()
+        )
+
+    def by_unit(self) -> Sparse | None:
+        units = self.comparisons.units
+        entries = np.ones(len(units)), units, np.arange(len(units) + 1)
+        return sp.csr_array(entries, shape=(len(units), len(self.counts))) if len(units) else None
+
+    def describe(self, outcome: int) -> str:
+        is_reversed, pair = divmod(outcome, len(self.wins))
+        return "the reverse of " * is_reversed + self.comparisons.describe(pair)
+
+    def caveats(self, fit: Any) -> list[str]:
+        leads = fit.leads[(self.wins > 0) & (np.diff(self._sparse.indptr) > 0)]
+        if not len(leads) or leads.min() <= 0:
+            return []
+        return [
+            "This reward orders every pair rightly, so the preferences' likelihood has no maximum, "
+            "and they do not fix the reward's scale."
+        ]
+
+
+class _Fit(Curved):
+    def __init__(self, likelihood: BradleyTerry, weights: Floats) -> None:
+        self._likelihood, self.weights, wins = likelihood, weights, likelihood.wins
+        self.leads: Floats = likelihood.differences @ weights
+        self._right, self._wrong = expit(self.leads), expit(-self.leads)
+        self.log_likelihood = float(wins @ log_expit(self.leads))
+        self.expected_counts = np.append(wins * self._right, wins * self._wrong)
+        self.surprise = np.append(wins * self._wrong, -wins * self._wrong)
+
+    @cached_property
+    def _sparse_scores(self) -> Sparse:
+        rows = sp.csr_array(self._likelihood.differences)
+        return sp.vstack([scale_rows(rows, self._wrong), scale_rows(rows, -self._right)], "csr")
+
+    @cached_property
+    def scores(self) -> Floats:
+        return np.asarray(self._sparse_scores.toarray())
+
+    @cached_property
+    def gradient(self) -> Floats:
+        return np.asarray((self._likelihood.wins * self._wrong) @ self._likelihood.differences)
+
+    @property
+    def information(self) -> Floats:
+        return self._likelihood.gram(self._likelihood.wins * self._right * self._wrong)
+
+    def response(self, step: Floats) -> Floats:
+        change = self._likelihood.differences @ step
+        return np.append(self._wrong * change, -self._right * change)
+
+    def implicit(self) -> Implicit:
+        n = len(self.surprise)
+        return Implicit(self._sparse_scores, sp.csr_array((n, 0)), sp.csr_array((0, n)))

@@ -1,0 +1,116 @@
+"""Which of two trajectories was preferred, for many such pairs."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import breadth_first_order, connected_components
+
+from irl_cvx.errors import InputError
+from irl_cvx.evidence.recordings import read_trajectories
+from irl_cvx.mdp.arrays import Floats, Indices, Sparse, as_floats, first
+from irl_cvx.mdp.features import Features
+from irl_cvx.mdp.labels import Labels
+from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.trajectories import Trajectories
+
+_MOST_UNITS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Comparisons:
+    """The segment ``better[i]`` was preferred to ``worse[i]``, ``counts[i]`` times.
+
+    `names` has a label per segment, where a table gave them.
+    """
+
+    segments: Trajectories
+    better: Indices
+    worse: Indices
+    counts: Floats
+    names: Labels | None = None
+
+    def __post_init__(self) -> None:
+        if self.counts.shape != self.better.shape:
+            raise InputError(
+                f"counts must have one entry for each of the {len(self.better):,} pairs, not "
+                f"shape {self.counts.shape}."
+            )
+        broken = ~(np.isfinite(self.counts) & (self.counts >= 0))
+        if broken.any():
+            raise InputError(f"The count of pair {first(broken)} must be finite and not negative.")
+        if not self.counts.any():
+            raise InputError("Every count is 0.")
+
+    @classmethod
+    def read(cls, mdp: MDP, pairs: Any, counts: Any) -> Self:
+        """Read what `Expert.from_preferences` documents."""
+        if not np.iterable(pairs) or isinstance(pairs, str) or hasattr(pairs, "columns"):
+            raise InputError(
+                "pairs must be a list of (better, worse). For a table, use read_preferences."
+            )
+        if isinstance(pairs, np.ndarray) and pairs.ndim > 2 and pairs.shape[1] == 2:
+            runs = pairs.reshape(-1, *pairs.shape[2:])
+        else:
+            pairs = list(pairs)
+            broken = np.array([not hasattr(pair, "__len__") or len(pair) != 2 for pair in pairs])
+            if broken.any():
+                raise InputError(f"Pair {first(broken)} is not two trajectories, (better, worse).")
+            runs = [run for pair in pairs for run in pair]  # type: ignore[assignment]
+        try:
+            segments = read_trajectories(mdp, runs)
+        except InputError as error:
+            raise InputError(f"{error} Pair i holds the trajectories 2i and 2i + 1.") from error
+        better = np.arange(0, len(segments), 2)
+        times = np.ones(len(better)) if counts is None else as_floats(counts, "counts")
+        return cls(segments, better, better + 1, times)
+
+    def differences(self, features: Features) -> Sparse:
+        """The matrix that takes weights to ``return(better) - return(worse)``."""
+        sums = self.segments.feature_sums(features)
+        differences = sp.csr_array(sums[self.better] - sums[self.worse])
+        # The same steps, summed in another order, must not seem to differ.
+        noise = 1e-14 * self.segments.lengths.max() * features.sizes
+        differences.data[np.abs(differences.data) < noise[differences.indices]] = 0.0
+        differences.eliminate_zeros()
+        return differences
+
+    @property
+    def units(self) -> Indices:
+        """The pair of each single judgement; none, unless the counts are whole numbers."""
+        if (self.counts % 1).any() or self.counts.sum() > _MOST_UNITS:
+            return np.zeros(0, np.intp)
+        return np.repeat(np.arange(len(self.counts)), self.counts.astype(np.intp))
+
+    def take(self, units: Indices) -> Self:
+        """These judgements alone, which may repeat."""
+        return replace(self, counts=1.0 * np.bincount(self.units[units], None, len(self.counts)))
+
+    def describe(self, pair: int) -> str:
+        if self.names is None:
+            return f"pair {pair}"
+        return f"{self.names[int(self.better[pair])]!r} over {self.names[int(self.worse[pair])]!r}"
+
+    def cycle(self, features: Features) -> list[int]:
+        """Pairs in which each one's worse is the next one's better, round to the first; or none.
+
+        Segments with the same features count as one.
+        """
+        probe = np.random.default_rng(0).random(features.n_features) / features.sizes
+        _, node = np.unique(self.segments.feature_sums(features) @ probe, return_inverse=True)
+        tail, head = node[self.better], node[self.worse]
+        used = (self.counts > 0) & (tail != head)
+        graph = sp.csr_matrix((np.ones(used.sum()), (tail[used], head[used])), (len(node),) * 2)
+        component = connected_components(graph, connection="strong")[1]
+        on_a_cycle = used & (component[tail] == component[head])
+        if not on_a_cycle.any():
+            return []
+        opening = first(on_a_cycle)
+        before = breadth_first_order(graph, head[opening])[1]
+        pair_of = {(tail[at], head[at]): int(at) for at in np.flatnonzero(on_a_cycle)}
+        way_back, at = [], tail[opening]
+        while at != head[opening]:
+            way_back.append(pair_of[before[at], at])
+            at = before[at]
+        return [opening, *reversed(way_back)]

@@ -1,0 +1,83 @@
+"""An MDP whose states remember the state before."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from irl_cvx.errors import InputError
+from irl_cvx.mdp.arrays import Indices, Sparse, entry_rows
+from irl_cvx.mdp.blocks import Blocks
+from irl_cvx.mdp.features import Features, as_features
+from irl_cvx.mdp.limits import TRANSITION_BYTES, require_room, room_for
+from irl_cvx.mdp.process import MDP
+from irl_cvx.mdp.trajectories import Trajectories
+
+
+class Remembering(MDP):
+    """A state is (previous state, state) for each possible move, or (None, state) at the start.
+
+    Attributes
+    ----------
+    base : MDP
+    previous, current : ndarray of int, shape (S,)
+        Each state as two of the base's. `previous` is -1 at the start.
+    base_pair : ndarray of int, shape (n_pairs,)
+    """
+
+    base: MDP
+    previous: Indices
+    current: Indices
+    base_pair: Indices
+
+    @classmethod
+    def of(cls, base: MDP) -> Self:
+        if not base.has_table:
+            raise InputError("memory needs a transition table. Make one with estimate_mdp.")
+        size, outcomes = base.n_states, base.continuing + base.ending
+        moves = (base.pair_state[entry_rows(outcomes)] + 1) * size + outcomes.indices
+        keys = np.unique(np.concatenate([np.arange(size), moves]))
+        previous, current = keys // size - 1, keys % size
+        n_moves = int(np.bincount(moves // size - 1, minlength=size)[current].sum())
+        limit, remedy = room_for(TRANSITION_BYTES), "Use an MDP with fewer possible moves."
+        require_room("Remembering a state", n_moves, "transitions", limit, remedy)
+
+        blocks, active = Blocks(base.pair_state), np.flatnonzero(~base.is_terminal[current])
+        block = (np.cumsum(~base.is_terminal) - 1)[current[active]]
+        rows = blocks.rows(block)
+
+        def lifted(matrix: Sparse) -> Sparse:
+            arrivals = (base.pair_state[entry_rows(matrix)] + 1) * size + matrix.indices
+            entries = matrix.data, np.searchsorted(keys, arrivals), matrix.indptr
+            return sp.csr_array(entries, shape=(base.n_pairs, len(keys)))[rows]
+
+        labels = [*base.state_labels, None]
+        mdp = cls.from_pairs(
+            np.repeat(active, blocks.sizes[block]),
+            base.pair_action[rows],
+            lifted(base.continuing),
+            base.discount,
+            ending=lifted(base.ending),
+            n_actions=base.n_actions,
+            start=np.where(previous < 0, base.start[current], 0.0),
+            state_labels=[(labels[p], labels[c]) for p, c in zip(previous, current, strict=True)],
+            action_labels=base.action_labels,
+        )
+        mdp.base, mdp.previous, mdp.current, mdp.base_pair = base, previous, current, rows
+        mdp.has_start, mdp.notes = base.has_start, base.notes
+        return mdp
+
+    def lift_steps(self, steps: Trajectories) -> Trajectories:
+        """The base's trajectories, in these states."""
+        size, before = self.base.n_states, np.where(steps.times > 0, np.roll(steps.states, 1), -1)
+        keys = (self.previous + 1) * size + self.current
+        return replace(steps, states=np.searchsorted(keys, (before + 1) * size + steps.states))
+
+    def lift_features(self, features: Any) -> Features:
+        """The base's features, which ignore the previous state. A free reward is free here."""
+        given = as_features(self.base, features)
+        if given.is_free:
+            return as_features(self, "states" if given.on_states else "actions")
+        matrix = given.matrix[self.current if given.on_states else self.base_pair]
+        return Features(self, matrix, on_states=given.on_states, names=given.names)
