@@ -42,7 +42,7 @@ class BradleyTerry(LogLikelihood):
     def condensed(self) -> LogLikelihood:
         if len(self.sizes) > _MOST_CONDENSED_FEATURES or not is_worth_condensing(self):
             return self
-        return Condensed(self, self.gram(1.0 * (self.wins > 0)))
+        return Condensed(self, self.gram(np.sign(self.wins)))
 
     def baselines(self) -> tuple[float, float]:
         """Counting takes pairs with the same difference, in either order, to be one question."""

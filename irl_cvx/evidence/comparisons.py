@@ -85,7 +85,8 @@ class Comparisons:
 
     def take(self, units: Indices) -> Self:
         """These judgements alone, which may repeat."""
-        return replace(self, counts=1.0 * np.bincount(self.units[units], None, len(self.counts)))
+        counts = np.bincount(self.units[units], minlength=len(self.counts))
+        return replace(self, counts=counts.astype(float))
 
     def describe(self, pair: int) -> str:
         if self.names is None:

@@ -25,7 +25,7 @@ def counts_by_time(expert: Expert, horizon: int) -> Floats:
         return np.tile(expert.counts, (horizon, 1))
     pairs = mdp.pair_index(steps.states, steps.actions)
     cells = (steps.times * mdp.n_pairs + pairs)[pairs >= 0]
-    return np.bincount(cells, np.ones(len(cells)), horizon * mdp.n_pairs).reshape(horizon, -1)
+    return np.bincount(cells, minlength=horizon * mdp.n_pairs).astype(float).reshape(horizon, -1)
 
 
 def expectations(expert: Expert, features: Features, by_time: Floats) -> Floats:

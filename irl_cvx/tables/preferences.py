@@ -57,8 +57,9 @@ def read_preferences(
     counts = table.weights(table["count"]) if "count" in table else np.ones(len(table))
     used, at = np.unique(np.append(better, worse), return_inverse=True)
     kept = Labels("trajectory", len(used), map(names.__getitem__, used.tolist()))
+    better, worse = np.split(at, 2)
     try:
-        pairs = Comparisons(watched.trajectories.take(used), *np.split(at, 2), counts, kept)
+        pairs = Comparisons(watched.trajectories.take(used), better, worse, counts, kept)
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from error
     warn(doubts + more_doubts)

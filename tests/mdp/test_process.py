@@ -5,8 +5,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
-from irl_cvx.errors import InputError, Model
+from irl_cvx.errors import InputError
 from irl_cvx.mdp.process import MDP
+from irl_cvx.model import Model
 from tests.mdp.examples import corridor, random_dense
 
 DENSE = random_dense(0, 0.9)
@@ -81,7 +82,7 @@ def test_another_axis_order_is_named(order, n_actions, message):
     ("build", "message"),
     [
         (lambda: MDP(P, 1).plan(np.zeros(len(P))), "from state 0 they never end"),
-        (lambda: Model(MDP(P, 0.9).replace(discount=1), [0] * len(P)), "never end"),
+        (lambda: Model(MDP(P, 0.9).replace(discount=1), [0] + [-1] * (len(P) - 1)), "never end"),
         (lambda: MDP(P, 1.01), "discount"),
         (lambda: MDP(P, np.nan), "discount"),
         (lambda: MDP(P, "0.9"), "discount"),

@@ -51,3 +51,11 @@ def test_margins_stand_one_after_another(is_generated, monkeypatch):
 def test_what_belongs_to_one_expert_names_objectives_for_several(klein):
     with pytest.raises(irl.InputError, match=r"one expert.*Likelihood"):
         irl.Model(klein.mdp, [klein.expert, klein.expert]).solve(MaxMargin())
+
+
+def test_two_partly_seen_experts_are_completed_together():
+    world = irl.worlds.gridworld(3)
+    halves = [np.where(np.arange(9) % 2 == odd, world.expert.actions, -1) for odd in (0, 1)]
+    result = irl.Model(world.mdp, [irl.Expert.from_policy(world.mdp, a) for a in halves]).solve()
+    assert not result.certificate.degenerate
+    assert world.mdp.plan(result.reward).losses(world.mdp) @ world.expert.counts < 1e-6

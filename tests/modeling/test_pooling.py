@@ -1,9 +1,11 @@
+import pickle
+
 import numpy as np
 import pytest
-from scipy.optimize import minimize
+from scipy.optimize import linprog, minimize
 
 import irl_cvx as irl
-from irl_cvx.objectives import Likelihood
+from irl_cvx.objectives import ExpertOptimal, Likelihood
 from tests.noisy import Problem, ring
 
 
@@ -50,3 +52,70 @@ def test_models_that_disagree_are_refused():
     for message, other in others.items():
         with pytest.raises(irl.InputError, match=message):
             irl.pool([problem.watched(), other])
+
+
+def test_unlike_models_keep_their_discounts_and_policies():
+    one, two = Problem(0), Problem(1, discount=0.3)
+    first, second = one.watched(), two.watched()
+    counts = irl.Expert.from_counts(two.mdp, two.mdp.spread(second.expert.counts))
+    ranked = irl.Expert.from_preferences(one.mdp, [([(0, 0)], [(0, 1)])])
+    others = [
+        irl.Model(two.mdp, counts, second.features),
+        irl.Model(one.mdp, ranked, first.features),
+    ]
+    gap = one.features[0, 1] - one.features[0, 0]
+    best = minimize(
+        lambda w: (
+            np.logaddexp(0, gap @ w) - one.log_likelihood(first, w) - two.log_likelihood(second, w)
+        ),
+        [0, 0],
+    )
+    result = pickle.loads(pickle.dumps(irl.pool([first, *others]))).solve()
+    np.testing.assert_allclose(result.weights, best.x, atol=1e-5)
+    rewards = [problem.features @ result.weights for problem in (one, two, one)]
+    np.testing.assert_allclose(result.reward, np.vstack(rewards))
+    soft = [np.exp(problem.log_policy(result.weights)) for problem in (one, two)]
+    expected = np.vstack([*soft, one.mdp.plan(rewards[0]).policy])
+    np.testing.assert_allclose(result.policy, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("discount", [0.6, 0.9])
+def test_a_second_expert_leaves_one_direction_of_six(discount):
+    reward = np.random.default_rng(0).normal(size=(6, 3))
+    mdps = Problem(0).mdp, Problem(1, discount).mdp
+    models = [irl.Model(mdp, irl.soft_plan(mdp, reward).policy, "actions") for mdp in mdps]
+    assert "nothing of 6 of" in str(models[0].solve())
+    result = irl.pool(models).solve()
+    assert np.ptp(result.reward[:6] - reward) < 1e-5
+    likelihood = irl.pool(models).likelihood
+    assert likelihood.invisible(likelihood.at(result.weights), likelihood.is_watched).shape[1] == 1
+
+
+def test_bounds_from_two_optimal_experts_match_a_dense_lp():
+    models, rows = [], []
+    for problem in Problem(0), Problem(1, discount=0.3):
+        mdp, moves, features = problem.mdp, problem.transitions, problem.features
+        taken = np.arange(6), mdp.plan(features @ problem.truth).actions
+        values = np.linalg.solve(np.eye(6) - mdp.discount * moves[taken], features[taken])
+        rows.append((features + mdp.discount * moves @ values - values[:, None]).reshape(-1, 2))
+        models.append(irl.Model(mdp, taken[1], features))
+    model = irl.pool(models)
+    for sign in (1, -1):
+        best = linprog([0, -sign], np.vstack(rows), np.zeros(36), bounds=[(1, 1), (None, None)])
+        result = model.solve(sign * model.weights[1], [ExpertOptimal(), model.weights[0] == 1])
+        assert result.value == pytest.approx(-best.fun, rel=1e-5)
+        plans = [each.mdp.plan(each.features.reward(result.weights)).policy for each in models]
+        np.testing.assert_array_equal(result.policy, np.vstack(plans))
+    assert model.parts[1].describe(0).endswith("of model 1")
+    assert model.rivals.state[-1] == model.mdp.state_index((1, 5))
+
+
+def test_a_member_with_a_horizon_gives_the_policy_a_time():
+    problem = Problem()
+    mdp, features = problem.mdp, problem.features
+    timed = irl.soft_plan(mdp, features @ problem.truth, horizon=2).policy
+    result = irl.pool(
+        irl.Model(mdp, policy, features) for policy in (problem.policy, timed)
+    ).solve()
+    np.testing.assert_allclose(result.policy[:, 6:], timed, atol=1e-6)
+    np.testing.assert_allclose(result.policy[:, :6], [problem.policy] * 2, atol=1e-6)
