@@ -18,13 +18,10 @@ from irl_cvx.evidence.recordings import read_trajectories
 from irl_cvx.mdp import bellman, policies, sweeps
 from irl_cvx.mdp.alignment import aligned, is_labelled
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, as_floats, first
-from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.features import Features, as_features
 from irl_cvx.mdp.memory import Remembering
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.trajectories import Trajectories
-
-_ROUNDING = 2e-3  # a third may be written 0.333 or 0.334
 
 
 class Default(NamedTuple):
@@ -276,12 +273,6 @@ class Expert:
     def is_deterministic(self) -> bool:
         """Whether no state shows two different actions."""
         return bool(np.count_nonzero(self.counts) == self.observed.sum())
-
-    @property
-    def chooses_evenly(self) -> bool:
-        """Whether the actions taken in each state are equally likely."""
-        blocks, shares = Blocks(self.mdp.pair_state), self.probabilities
-        return bool((blocks.repeat(blocks.maximum(shares)) - shares)[shares > 0].max() <= _ROUNDING)
 
     @property
     def possible(self) -> Mask:

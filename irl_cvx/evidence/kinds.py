@@ -15,7 +15,7 @@ from irl_cvx.mdp import sweeps
 from irl_cvx.mdp.arrays import Floats, Indices, Mask, first
 from irl_cvx.mdp.features import Features, as_features
 from irl_cvx.mdp.memory import Remembering
-from irl_cvx.mdp.policies import state_totals
+from irl_cvx.mdp.policies import are_even, state_totals
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.trajectories import Trajectories
 
@@ -41,7 +41,7 @@ class KnownPolicy(Expert, kind="policy"):
         return sweeps.spread(self.mdp, self.schedule)
 
     def _default_for_choices(self) -> Default:
-        if self.chooses_evenly:
+        if are_even(self.mdp, [self.counts]):
             return Default("strict-margin", {}, "the expert is given as a policy")
         reason = "the policy gives a state's actions unequal chances, as a noisy expert does"
         return Default("likelihood", {"penalty": "auto"}, reason)

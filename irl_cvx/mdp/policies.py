@@ -23,9 +23,12 @@ from irl_cvx.mdp.arrays import (
     sums_to_one,
     warn,
 )
+from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.dynamics import Dynamics
 from irl_cvx.mdp.graph import steps_from
 from irl_cvx.mdp.linear import BellmanSystem
+
+_ROUNDING = 2e-3  # a third may be written 0.333 or 0.334
 
 
 class Chain:
@@ -63,6 +66,12 @@ class Chain:
         """Discounted visits to each pair, from a distribution of first states."""
         visits = np.maximum(self._system.solve(start, transpose=True), 0.0)
         return np.asarray(visits[self._mdp.pair_state] * self.probabilities)
+
+
+def are_even(mdp: Dynamics, policies: Any) -> bool:
+    """Whether each policy gives equal chances to the actions that it takes in a state."""
+    blocks = Blocks(mdp.pair_state)
+    return all(((blocks.repeat(blocks.maximum(p)) - p)[p > 0] <= _ROUNDING).all() for p in policies)
 
 
 def read_policy(mdp: Dynamics, policy: Any) -> Floats:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
+import cvxpy as cp
 import numpy as np
 
 from irl_cvx.evidence.expert import Default
 from irl_cvx.evidence.joint import overlaid
 from irl_cvx.evidence.likelihood import Fit, LogLikelihood
-from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.mdp.arrays import Floats, Indices, Sparse
 from irl_cvx.mdp.features import Features
 from irl_cvx.modeling.certificate import Certificate
-from irl_cvx.modeling.delegation import Delegating
 from irl_cvx.modeling.part import Part
 from irl_cvx.modeling.rivals import Rivals
 
@@ -44,7 +44,7 @@ class Membership:
         return replace(self, evidence=self.evidence.take(units))
 
 
-class MemberPart(Delegating):
+class MemberPart(Part):
     """It keeps its own MDP and discount, and gives states and actions by the pool's indices."""
 
     evidence: Membership
@@ -102,6 +102,32 @@ class MemberPart(Delegating):
         action = np.append(self.evidence.actions, -1)[own.action]  # no action is -1
         pair = self.features.mdp.pair_index(state, action)
         return replace(own, state=state, action=action, pair=pair)
+
+    def margins_for(self, weights: Floats) -> Floats:
+        return self.inner.margins_for(weights)
+
+    def margin_rows(self, rows: Indices, near: Floats | None = None) -> Sparse:
+        return self.inner.margin_rows(rows, near)
+
+    def combined_row(self, coefficients: Floats, near: Floats | None = None) -> Floats:
+        return self.inner.combined_row(coefficients, near)
+
+    def margins_at(self, rows: Indices) -> cp.Expression:
+        return self.inner.margins_at(rows)
+
+    @property
+    def margins(self) -> cp.Expression:
+        return self.inner.margins
+
+    def combined_margins(self, coefficients: Floats) -> cp.Expression:
+        return self.inner.combined_margins(coefficients)
+
+    @property
+    def ties(self) -> list[cp.Expression]:
+        return self.inner.ties
+
+    def scale_of(self, weights: Floats) -> float:
+        return self.inner.scale_of(weights)
 
     def describe(self, rival: int) -> str:
         return f"{self.inner.describe(rival)} of model {self.evidence.key!r}"

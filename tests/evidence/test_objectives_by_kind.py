@@ -53,7 +53,8 @@ def test_each_objective_solves_or_names_one_that_does(kind):
     working = {type(irl.get_objective(name)).__name__ for name in NAMES if not refusals[name]}
     for name, message in refusals.items():
         if message:
-            assert working & set(re.findall(r"(\w+)\(\)", message)), name
+            needs_a_parameter = "Give loss as an array" in message
+            assert needs_a_parameter or working & set(re.findall(r"(\w+)\(\)", message)), name
         elif kind != "feature expectations":
             with warnings.catch_warnings():  # an optimal expert's likelihood has no maximum
                 warnings.simplefilter("ignore", irl.ConvergenceWarning)
