@@ -43,7 +43,9 @@ __all__ = [
     "InfeasibleError",
     "InputError",
     "Model",
+    "Network",
     "Plan",
+    "PolicyModel",
     "RelaxationWarning",
     "Result",
     "Simulator",
@@ -64,6 +66,7 @@ __all__ = [
     "read_expert",
     "read_features",
     "read_mdp",
+    "read_preferences",
     "soft_plan",
     "term",
 ]
@@ -114,8 +117,10 @@ if TYPE_CHECKING:
     from irl_cvx.mdp.estimation import estimate_mdp
     from irl_cvx.mdp.simulator import Simulator
     from irl_cvx.mdp.soft_planning import soft_plan
+    from irl_cvx.networks import Network
+    from irl_cvx.policy_model import PolicyModel
     from irl_cvx.pooling import pool
-    from irl_cvx.tables import read_expert, read_features, read_mdp
+    from irl_cvx.tables import read_expert, read_features, read_mdp, read_preferences
 else:  # hidden from type checkers, which would otherwise accept any name
 
     def __getattr__(name: str) -> Any:

@@ -45,7 +45,9 @@ def run_batch(
         else:  # the multiprocessing backend, whose plain pickle cannot send a lambda either
             mode, tasks = "list", map(cloudpickle.dumps, tasks)
         calls = (joblib.delayed(_work)(task, (_INTERPRETER, os.getpid())) for task in tasks)
-        for outcome in joblib.Parallel(n_jobs=n_jobs, return_as=mode)(calls):
+        # A batch holds its finished jobs back, and an interrupt would lose them.
+        parallel = joblib.Parallel(n_jobs, return_as=mode, batch_size="auto" if ordered else 1)
+        for outcome in parallel(calls):
             advance("")
             yield outcome
 

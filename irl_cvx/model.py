@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import cvxpy as cp
+import numpy as np
 
-from irl_cvx.display.progress import progress_bar
-from irl_cvx.errors import InputError, IRLError
+from irl_cvx.errors import InputError
 from irl_cvx.evidence import Expert
 from irl_cvx.mdp.features import as_features
+from irl_cvx.mdp.memory import Remembering
 from irl_cvx.mdp.process import MDP
 from irl_cvx.methods.unseen_actions import ExpertValues
 from irl_cvx.modeling.expert_part import ExpertPart
-from irl_cvx.modeling.terms import brief
+from irl_cvx.modeling.horizon_part import HorizonPart
+from irl_cvx.modeling.part import Part
+from irl_cvx.modeling.preference_part import EmptyPart, PreferencePart
 from irl_cvx.modeling.vocabulary import Source, Vocabulary
 from irl_cvx.result import Result
 from irl_cvx.run import Run
-
-if TYPE_CHECKING:
-    from irl_cvx.display.explanation import Explanation
+from irl_cvx.solvable import Solvable
 
 
-class Model(Vocabulary):
+class Model(Vocabulary, Solvable[Result]):
     """The question of which ``reward = features @ weights`` explains an expert.
 
     Its attributes are cvxpy expressions, in which objectives and constraints are written. It can
@@ -32,30 +33,53 @@ class Model(Vocabulary):
     Parameters
     ----------
     mdp : MDP
-    expert : Expert, list of Expert or array_like
-        Several experts share one reward. An array is a policy, as for `Expert.from_policy`.
+    expert : Expert, list of Expert, array_like or None
+        Several experts, of any kinds, share one reward. An array is a policy, as for
+        `Expert.from_policy`. With None, only constraints say anything of the reward.
     features : {"states", "actions"}, array_like, mapping, DataFrame or Features
         ``"states"`` is a free reward per state, and ``"actions"`` one per state and action. An
         array has shape (S, k), which may be sparse, (S, A, k) or (S, A, S, k). A mapping names
         its features, each of shape (S,), (S, A) or (S, A, S), or a vectorised function of
         (state, action, next state) indices.
+    horizon : int, optional
+        The expert makes so many choices, and knows it. The policy is then of shape (T, S, A).
+    memory : {0, 1}
+        With 1, the model's states are (previous state, state), and a free reward is free in those.
     """
 
-    def __init__(self, mdp: MDP, expert: Any, features: Any = "states") -> None:
+    run_class = Run
+
+    def __init__(
+        self,
+        mdp: MDP,
+        expert: Any,
+        features: Any = "states",
+        *,
+        horizon: int | None = None,
+        memory: int = 0,
+    ) -> None:
         if not isinstance(mdp, MDP):
             raise InputError(f"mdp must be an MDP, not {type(mdp).__name__}: use MDP(P, discount).")
         if "state" in getattr(features, "columns", ()):
             from irl_cvx.tables import read_features
 
             features = read_features(features, mdp)
+        if memory not in (0, 1):
+            raise InputError(f"memory must be 0 or 1, not {memory!r}.")
+        if memory:
+            mdp = Remembering.of(base := mdp)
+            features = mdp.lift_features(features)
+        else:
+            base = mdp
+        if expert is None:
+            expert = Expert(base, "nothing", np.zeros(base.n_pairs))
         experts = expert if isinstance(expert, list | tuple) else [expert]
         if not any(isinstance(each, Expert) for each in experts):
             experts = [expert]
-        experts = [
-            e.on(mdp) if isinstance(e, Expert) else Expert.from_policy(mdp, e) for e in experts
-        ]
+        experts = [e if isinstance(e, Expert) else Expert.from_policy(base, e) for e in experts]
+        experts = [each.on(mdp).within(horizon) for each in experts]
         basis = as_features(mdp, features)
-        super().__init__([(ExpertPart, each, basis) for each in experts])
+        super().__init__([(_part_for(each), each, basis) for each in experts])
 
     @classmethod
     def from_parts(cls, sources: Sequence[Source]) -> Self:
@@ -73,78 +97,6 @@ class Model(Vocabulary):
 
     def equations_of(self, part: ExpertPart) -> ExpertValues:
         return ExpertValues(part)
-
-    def solve(
-        self,
-        objective: Any = None,
-        constraints: Any = (),
-        *,
-        solver: Any = None,
-        time_limit: float | None = None,
-        tolerance: float | None = None,
-        solver_options: Mapping[str, Any] | None = None,
-        progress: bool | None = None,
-    ) -> Result:
-        """Maximise an objective, and check the answer against the MDP.
-
-        Parameters
-        ----------
-        objective : Term, str or cvxpy.Expression, optional
-            A term, a registered name or an expression. By default, the one that suits the expert.
-        constraints : sequence
-            cvxpy constraints, restrictions such as ``MSet()`` or ``L1() <= 1``, and functions of
-            the model that return those.
-        solver : str, cvxpy Solver or Backend, optional
-            Any solver that cvxpy has, in any letter case; no other will run. By default the
-            library chooses, and tries another if the check fails.
-        time_limit : float, optional
-            Seconds for all rounds. ECOS and PIQP cannot be interrupted within a round.
-        tolerance : float, optional
-            Of the check, relative to the scale of the values; 1e-6 by default.
-        solver_options : mapping, optional
-            Passed to the named solver, over the library's own settings.
-        progress : bool, optional
-            Whether to show progress. By default, on long runs in a terminal or a notebook.
-
-        Raises
-        ------
-        InputError
-            If the problem is malformed.
-        InfeasibleError, UnboundedError
-            If it has no answer.
-        SolverError
-            If no answer passed the check.
-        """
-        limits: dict[str, Any] = {"time_limit": time_limit, "tolerance": tolerance}
-        run = Run(
-            self, objective, constraints, solver=solver, solver_options=solver_options, **limits
-        )
-        try:
-            with progress_bar(brief(run.objective, 40), progress) as advance:
-                run.on_round(lambda loop: advance(_status(loop.history[-1])))
-                answer = run.run()
-            run.check_clock()
-            return run.result(answer)
-        except IRLError as error:
-            error.attempts = tuple(run.dispatcher.attempts)
-            raise
-
-    def problem(self, objective: Any = None, constraints: Any = ()) -> cp.Problem:
-        """The plain cvxpy problem, with all its rows. Solving it yourself skips the check.
-
-        For an objective that takes several rounds, it is the first round's. Side problems that
-        set its constants, such as a default penalty, are solved.
-        """
-        return Run(self, objective, constraints, whole=True).build().problem()
-
-    def explain(self, objective: Any = None, constraints: Any = ()) -> Explanation:
-        """Describe the program that `solve` would state, without solving anything.
-
-        Print the explanation, or let a notebook typeset it.
-        """
-        from irl_cvx.display.explanation import explain
-
-        return explain(Run(self, objective, constraints, whole=True, dry=True))
 
     def expression(self, term: Any) -> cp.Expression:
         """A term's value as a cvxpy expression of this model.
@@ -175,6 +127,6 @@ class Model(Vocabulary):
         return root.expression + self.define(carrier, carrier == 0, *own)
 
 
-def _status(record: Mapping[str, Any]) -> str:
-    name = next(key for key in ("log_likelihood", "margin", "objective") if key in record)
-    return f"rounds, {name} {record[name]:.4g}"
+def _part_for(expert: Expert) -> type[Part]:
+    timeless: dict[str, type[Part]] = {"preferences": PreferencePart, "nothing": EmptyPart}
+    return timeless.get(expert.kind, ExpertPart if expert.horizon is None else HorizonPart)

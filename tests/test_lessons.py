@@ -75,6 +75,10 @@ def mistakes(lesson):
         return point + step @ (target - point) / (step @ step) * step
 
     return {
+        "minutes_ridden": [lambda closed: lesson.solved_minutes_ridden([])],
+        "share_of_faster": [lambda gap: 1 - lesson.solved_share_of_faster(gap)],
+        "tail_mean": [lambda r, alpha: r.mean(), lambda r, alpha: np.quantile(r, 1 - alpha)],
+        "little_bog": [lambda most: [], lambda most: lesson.solved_little_bog(0)],
         "q_values": [
             lambda reward, policy: lesson.mdp.plan(reward).q_values,
             lambda reward, policy: np.tile(lesson.mdp.evaluate(policy, reward), (4, 1)).T,

@@ -11,7 +11,7 @@ import typer
 
 from irl_cvx import Expert, InputError, Model, analysis, read_expert, read_features, read_mdp
 from irl_cvx.cli import inputs
-from irl_cvx.cli.fit import _plain, _require_writable
+from irl_cvx.cli.fit import require_writable
 from irl_cvx.display.results import printable
 from irl_cvx.mdp.process import MDP
 from irl_cvx.objectives import Bounded, CVaR, Mean, MinimaxRegret, WorstCase
@@ -72,9 +72,9 @@ def act(
     if objective not in _PROMISES:
         raise InputError(f"--objective must be one of {', '.join(_PROMISES)}, not {objective!r}.")
     tables = (transitions, expert, features, world, world_features, baseline)
-    _require_writable(output, "--output", (".csv", ".xlsx"), tuple(Path(t) for t in tables if t))
+    require_writable(output, "--output", (".csv", ".xlsx"), tuple(Path(t) for t in tables if t))
     saved: dict[str, Any] = {"encoding": encoding, "decimal": decimal, "sheet": sheet}
-    renamed = inputs._renamed_columns(columns)  # noqa: SLF001
+    renamed = inputs.renamed_columns(columns)
     own_start = None if world else start  # the set of rewards does not depend on the start
     model = inputs.load_model(
         transitions, expert, discount, features=features, start=own_start, columns=columns, **saved
@@ -117,7 +117,7 @@ def act(
         policy: dict[Any, Any] = {}
         for state, action, probability in table.itertuples(index=False):
             policy.setdefault(state, {})[action] = probability
-        print(json.dumps(_plain(found | {"policy": policy})))
+        print(json.dumps(as_json(found | {"policy": policy})))
     else:
         rows = table.head(_MOST_LINES).to_string(index=False, float_format="{:.4g}".format)
         more = [f"and {len(table) - _MOST_LINES:,} more, which --output writes"]

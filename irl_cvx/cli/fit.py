@@ -14,6 +14,7 @@ import typer
 from irl_cvx import Expert, InputError, Model, Result, analysis, get_objective
 from irl_cvx.cli import inputs
 from irl_cvx.mdp.arrays import Floats
+from irl_cvx.run import default_objective
 from irl_cvx.tables import write_table
 from irl_cvx.tables.files import replacing
 
@@ -36,6 +37,10 @@ def fit(
     ] = None,
     start: inputs.Start = None,
     mask_unused: inputs.MaskUnused = False,
+    preferences: inputs.Preferences = None,
+    with_choices: inputs.WithChoices = False,
+    horizon: inputs.Horizon = None,
+    memory: inputs.Memory = 0,
     held_out: Annotated[
         float | None,
         typer.Option(metavar="SHARE", help="Fit without this share of the runs, and score on it."),
@@ -54,11 +59,11 @@ def fit(
     sheet: inputs.Sheet = None,
 ) -> None:
     """Find the reward behind an expert's behaviour."""
-    sources = (transitions, expert or transitions, Path(features))
+    sources = (transitions, expert or transitions, Path(features), preferences or transitions)
     if held_out is not None and not 0 < held_out < 1:
         raise InputError(f"--held-out must be a share between 0 and 1, not {held_out:g}.")
-    _require_writable(output, "--output", (".csv", ".xlsx"), sources)
-    _require_writable(plot, "--plot", _PICTURES, sources)
+    require_writable(output, "--output", (".csv", ".xlsx"), sources)
+    require_writable(plot, "--plot", _PICTURES, sources)
     parameters = inputs.parameters(settings)
     goal = None if objective is None else get_objective(objective, **parameters)
     model = inputs.load_model(
@@ -68,6 +73,10 @@ def fit(
         features=features,
         start=start,
         mask_unused=mask_unused,
+        preferences=preferences,
+        with_choices=with_choices,
+        horizon=horizon,
+        memory=memory,
         columns=columns,
         encoding=encoding,
         decimal=decimal,
@@ -77,7 +86,7 @@ def fit(
     if held_out is not None:
         model, aside = _set_aside(model, held_out, seed)
     if goal is None and parameters:
-        name, defaults, _ = model.expert.default()
+        name, defaults, _ = default_objective(model)
         # Released commands set max-margin's parameters on such an expert without naming it.
         if defaults.get("optimal") and not set(parameters) <= {"max_rounds", "penalty", "optimal"}:
             name, defaults = "max-margin", {}
@@ -85,10 +94,10 @@ def fit(
     with redirect_stdout(sys.stderr):  # SCS prints warnings, which would spoil the JSON
         result = model.solve(goal, solver=solver, time_limit=time_limit)
 
-    summary = _summary(model, result)
+    summary = summary_of(model, result)
     score = None if aside is None else analysis.held_out(model, result, aside)
     if as_json:
-        print(json.dumps(_plain(_as_object(result, summary, score)), allow_nan=False))
+        print(json.dumps(as_json(_as_object(result, summary, score)), allow_nan=False))
     else:
         print(*(part for part in (result, summary, score) if part is not None), sep="\n\n")
     if output is not None:
@@ -97,7 +106,7 @@ def fit(
         _draw(result, plot)
 
 
-def _require_writable(
+def require_writable(
     path: Path | None, option: str, suffixes: tuple[str, ...], sources: tuple[Path, ...]
 ) -> None:
     """Refuse before the solve what would fail after it, or destroy an input."""
@@ -113,17 +122,17 @@ def _require_writable(
 
 def _set_aside(model: Model, share: float, seed: int) -> tuple[Model, Expert]:
     """The model of the remaining runs, and the expert of the held-out ones."""
-    runs = model.expert.trajectories
-    if runs is None or len(runs) < 2 or not model.expert.has_actions:
+    expert, *others = (part.evidence for part in model.parts)
+    if expert.n_units < 2 or not (expert.has_actions or expert.comparisons):
         raise InputError(
             f"--held-out sets whole runs aside, so it needs two or more with their actions, but "
-            f"the table gives {model.expert}."
+            f"the table gives {expert}."
         )
-    training, aside = analysis.split_trajectories(model.expert, share=share, seed=seed)
-    return Model(model.mdp, training, model.features), aside
+    training, aside = analysis.split_trajectories(expert, share=share, seed=seed)
+    return Model(model.mdp, [training, *others], model.features), aside
 
 
-def _summary(model: Model, result: Result) -> Any:
+def summary_of(model: Model, result: Result) -> Any:
     """The table of standard errors, the reason why there is none, or None if none is due."""
     if "log_likelihood" not in result.certificate.figures or model.features.is_free:
         return None
@@ -133,8 +142,10 @@ def _summary(model: Model, result: Result) -> Any:
         return f"No standard errors: {error}"
 
 
-def _by_label(result: Result, values: Floats) -> dict[Any, Any]:
-    """Values of shape (S,) by state, or of shape (S, A) by state and available action."""
+def _by_label(result: Result, values: Floats) -> Any:
+    """Values by state, then by available action if they have those; by time, a list of these."""
+    if values.ndim == 3:
+        return [_by_label(result, table) for table in values]
     by_state: dict[Any, Any] = dict(zip(result.state_labels, values.tolist(), strict=True))
     if values.ndim == 1:
         return by_state
@@ -171,14 +182,14 @@ def _as_object(result: Result, summary: Any, score: Any) -> dict[str, Any]:
     return described
 
 
-def _plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """Strict JSON: text keys, built-in numbers, and null for what is not finite."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [as_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

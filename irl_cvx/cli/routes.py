@@ -10,7 +10,7 @@ import typer
 
 from irl_cvx import InputError, Model, Result, get_objective
 from irl_cvx.cli import inputs
-from irl_cvx.cli.fit import _plain, _require_writable, _summary
+from irl_cvx.cli.fit import require_writable, summary_of
 from irl_cvx.networks import Network
 from irl_cvx.tables import write_table
 
@@ -50,7 +50,7 @@ def routes(
     if (demand is None) != (output is None):
         raise InputError("--demand and --output go together: the demand's flows are written there.")
     sources = tuple(path for path in (links, trips, turns, nodes, demand) if path is not None)
-    _require_writable(output, "--output", (".csv", ".xlsx"), sources)
+    require_writable(output, "--output", (".csv", ".xlsx"), sources)
     goal = None if objective is None else get_objective(objective)
     if links.suffix.lower() != ".tntp":
         renames = inputs.assignments(columns, "--column")
@@ -65,9 +65,9 @@ def routes(
     with redirect_stdout(sys.stderr):  # SCS prints warnings, which would spoil the JSON
         result = model.solve(goal, solver=solver)
 
-    summary = _summary(model, result)
+    summary = summary_of(model, result)
     if as_json:
-        print(json.dumps(_plain(_as_object(model, result, summary)), allow_nan=False))
+        print(json.dumps(as_json(_as_object(model, result, summary)), allow_nan=False))
     else:
         print(*(part for part in (result, summary) if part is not None), sep="\n\n")
     if demand is not None and output is not None:

@@ -26,12 +26,12 @@ _MOST_STALLS = 2
 
 
 def has_concave_margins(model: Vocabulary) -> bool:
-    return any(getattr(part, "has_concave_margins", False) for part in model.parts)
+    return any(part.has_concave_margins for part in model.parts)
 
 
 def region_row(model: Vocabulary, weights: Floats) -> Floats | None:
     """A row r with ``r @ weights < 0``, and ``r @ w >= 0`` wherever margins exist; or None."""
-    rows = (part.region_row(weights) for part in model.parts if hasattr(part, "region_row"))
+    rows = (part.region_row(weights) for part in model.parts)
     return next((row for row in rows if row is not None), None)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 
 from irl_cvx.evidence.expert import Default
-from irl_cvx.evidence.likelihood import LogLikelihood
+from irl_cvx.evidence.likelihood import Fit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats, Indices, Sparse
 from irl_cvx.mdp.features import Features
 from irl_cvx.modeling.certificate import Certificate
@@ -29,10 +29,13 @@ class Part(ABC):
         Whether the expressions for its margins are exact, rather than relaxed.
     has_explicit_rows : bool
         Whether `margin_rows` is cheaper than stating margins through further variables.
+    has_concave_margins : bool
+        Whether `margin_rows` gives tangents, since the margins are not linear.
     """
 
     is_complete = True
     has_explicit_rows = True
+    has_concave_margins = False
 
     def __init__(self, model: Any, evidence: Any, features: Features) -> None:
         self.model, self.evidence, self.features = model, evidence, features
@@ -55,10 +58,38 @@ class Part(ABC):
     def likelihood(self) -> LogLikelihood:
         """The log-likelihood of the choices."""
 
+    def condensed_likelihood(self) -> LogLikelihood:
+        """The same function, in whichever outcomes make Newton's method cheapest."""
+        return self.likelihood
+
+    def predicted(self, fit: Fit) -> Floats | None:
+        """The policy that a fit of its likelihood predicts, by the model's states and actions."""
+        return fit.policy
+
+    def planned(self, weights: Floats, tolerance: float) -> Floats | None:
+        """Its own best policy for the weights, by the model's states and actions."""
+        return self.check(weights, tolerance, needs_policy=True)[0]
+
+    @property
+    def discount(self) -> float:
+        return float(self.features.mdp.discount)
+
     @property
     @abstractmethod
     def rivals(self) -> Rivals:
         """What was passed over."""
+
+    def describe(self, rival: int) -> str:
+        """One of its rivals by its labels, for a message."""
+        return str(self.features.mdp.describe_pair(self.rivals.pair[rival]))
+
+    def contradictions(self) -> list[str]:
+        """Sentences on margins that no reward can make positive together, if it knows of any."""
+        return []
+
+    def region_row(self, weights: Floats) -> Floats | None:
+        """If the weights have no margins, a row that cuts them off and no weights that have."""
+        return None
 
     @abstractmethod
     def margins_for(self, weights: Floats) -> Floats:

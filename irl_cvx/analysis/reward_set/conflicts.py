@@ -121,7 +121,7 @@ class _Margins:
 
     def named(self, row: int) -> Choice:
         if row < self.n_rivals:
-            return Choice(None, (), getattr(self.part, "describe", "rival {}".format)(row))
+            return Choice(None, (), self.part.describe(row))
         return Choice(None, (), f"tie {(row - self.n_rivals) % (np.sum(~self.is_rival) // 2)}")
 
 
