@@ -11,7 +11,7 @@ import typer
 
 from irl_cvx import Expert, InputError, Model, analysis, read_expert, read_features, read_mdp
 from irl_cvx.cli import inputs
-from irl_cvx.cli.fit import require_writable
+from irl_cvx.cli.outputs import require_writable, strict_json
 from irl_cvx.display.results import printable
 from irl_cvx.mdp.process import MDP
 from irl_cvx.objectives import Bounded, CVaR, Mean, MinimaxRegret, WorstCase
@@ -117,7 +117,7 @@ def act(
         policy: dict[Any, Any] = {}
         for state, action, probability in table.itertuples(index=False):
             policy.setdefault(state, {})[action] = probability
-        print(json.dumps(as_json(found | {"policy": policy})))
+        print(json.dumps(strict_json(found | {"policy": policy})))
     else:
         rows = table.head(_MOST_LINES).to_string(index=False, float_format="{:.4g}".format)
         more = [f"and {len(table) - _MOST_LINES:,} more, which --output writes"]

@@ -1,9 +1,7 @@
 """``irl-cvx fit``: from tables to a checked reward."""
 
 import json
-import math
 import sys
-from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +11,7 @@ import typer
 
 from irl_cvx import Expert, InputError, Model, Result, analysis, get_objective
 from irl_cvx.cli import inputs
+from irl_cvx.cli.outputs import require_writable, strict_json, summary_of
 from irl_cvx.mdp.arrays import Floats
 from irl_cvx.run import default_objective
 from irl_cvx.tables import write_table
@@ -97,27 +96,13 @@ def fit(
     summary = summary_of(model, result)
     score = None if aside is None else analysis.held_out(model, result, aside)
     if as_json:
-        print(json.dumps(as_json(_as_object(result, summary, score)), allow_nan=False))
+        print(json.dumps(strict_json(_as_object(result, summary, score)), allow_nan=False))
     else:
         print(*(part for part in (result, summary, score) if part is not None), sep="\n\n")
     if output is not None:
         write_table(result.to_frame(), output)
     if plot is not None:
         _draw(result, plot)
-
-
-def require_writable(
-    path: Path | None, option: str, suffixes: tuple[str, ...], sources: tuple[Path, ...]
-) -> None:
-    """Refuse before the solve what would fail after it, or destroy an input."""
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"{option} {path} must end in one of {', '.join(suffixes)}.")
-    if not path.parent.is_dir():
-        raise InputError(f"{option} {path}: the folder {path.parent} does not exist.")
-    if path.exists() and any(source.exists() and path.samefile(source) for source in sources):
-        raise InputError(f"{option} {path} is one of the input tables. Choose another name.")
 
 
 def _set_aside(model: Model, share: float, seed: int) -> tuple[Model, Expert]:
@@ -130,16 +115,6 @@ def _set_aside(model: Model, share: float, seed: int) -> tuple[Model, Expert]:
         )
     training, aside = analysis.split_trajectories(expert, share=share, seed=seed)
     return Model(model.mdp, [training, *others], model.features), aside
-
-
-def summary_of(model: Model, result: Result) -> Any:
-    """The table of standard errors, the reason why there is none, or None if none is due."""
-    if "log_likelihood" not in result.certificate.figures or model.features.is_free:
-        return None
-    try:
-        return analysis.summary(model, result)
-    except InputError as error:
-        return f"No standard errors: {error}"
 
 
 def _by_label(result: Result, values: Floats) -> Any:
@@ -180,17 +155,6 @@ def _as_object(result: Result, summary: Any, score: Any) -> dict[str, Any]:
     if score is not None:
         described["held_out"] = vars(score)
     return described
-
-
-def as_json(value: Any) -> Any:
-    """Strict JSON: text keys, built-in numbers, and null for what is not finite."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): as_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_json(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _draw(result: Result, path: Path) -> None:

@@ -10,7 +10,7 @@ import typer
 
 from irl_cvx import InputError, Model, Result, get_objective
 from irl_cvx.cli import inputs
-from irl_cvx.cli.fit import require_writable, summary_of
+from irl_cvx.cli.outputs import require_writable, strict_json, summary_of
 from irl_cvx.networks import Network
 from irl_cvx.tables import write_table
 
@@ -67,7 +67,7 @@ def routes(
 
     summary = summary_of(model, result)
     if as_json:
-        print(json.dumps(as_json(_as_object(model, result, summary)), allow_nan=False))
+        print(json.dumps(strict_json(_as_object(model, result, summary)), allow_nan=False))
     else:
         print(*(part for part in (result, summary) if part is not None), sep="\n\n")
     if demand is not None and output is not None:

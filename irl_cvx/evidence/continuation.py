@@ -69,14 +69,20 @@ def continued(steps: Trajectories, features: Features) -> Continued:
     return Continued(mu, missing / (seen + missing), guessed / (seen + missing))
 
 
+def _endings(mdp: MDP, steps: Trajectories) -> Mask:
+    """Which runs ended. Without a table, so did those that stop in a state that was never left."""
+    if mdp.has_table:
+        return steps.endings(mdp)
+    was_left = np.bincount(steps.states[~steps.is_last], minlength=mdp.n_states) > 0
+    may_go_on = was_left[steps.states] | (steps.actions >= 0)
+    return np.asarray(steps.endings(mdp) | ~may_go_on[steps.is_last])
+
+
 def _loose_ends(mdp: MDP, steps: Trajectories, weights: Floats) -> tuple[Any, Any, Any]:
     """By state, the discounted mass of runs that stand there, enter it next, or end there next."""
     state, action = steps.states[steps.is_last], steps.actions[steps.is_last]
-    is_open, size = ~steps.endings(mdp), mdp.n_states
-    if not mdp.has_table:
-        # Nothing says where a last action leads, and a state that was never left may be an end.
-        was_left = np.bincount(steps.states[~steps.is_last], minlength=size) > 0
-        is_open &= was_left[state] | (action >= 0)
+    is_open, size = ~_endings(mdp, steps), mdp.n_states
+    if not mdp.has_table:  # nothing says where a last action leads
         return np.bincount(state, weights * is_open, size), np.zeros(size), np.zeros(size)
     pair = mdp.pair_index(state, action)
     chance = np.where(pair >= 0, row_sums(mdp.ending)[pair], 0.0)
@@ -111,7 +117,7 @@ def _onward_moves(
             return modelled[0], modelled[1], state_totals(mdp, counts) > 0
     at = np.flatnonzero(~steps.is_last)
     source, target = steps.states[at], steps.states[at + 1]
-    closes = np.isin(at + 1, np.flatnonzero(steps.is_last)[steps.endings(mdp)])
+    closes = np.isin(at + 1, np.flatnonzero(steps.is_last)[_endings(mdp, steps)])
     n_left = np.bincount(source, minlength=size)
     goes_on, ends = (
         sp.csr_array((1 / n_left[source[part]], (source[part], target[part])), (size, size))

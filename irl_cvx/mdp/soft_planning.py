@@ -16,7 +16,9 @@ from irl_cvx.mdp.process import MDP
 _SETTLED = 1e-7  # the next step's error is the square of this
 _ROUNDING = 1e-14
 _LONGEST_EPISODE = 1e12
-_MOST_STEPS = 1000
+_MOST_STEPS = 5000
+_SWEEPS = 10
+_FAR = 0.1
 
 
 def soft_plan(mdp: MDP, reward: ArrayLike, *, horizon: int | None = None) -> Plan:
@@ -56,7 +58,8 @@ def soft_plan_from(mdp: MDP, reward: ArrayLike, guess: Floats | None) -> Plan:
         values[active] = mdp.plan(reward).values[active]
     elif guess is not None:
         values[active] = guess[active]
-    previous = np.full(mdp.n_pairs, np.inf)
+    previous, settled = np.full(mdp.n_pairs, np.inf), _SETTLED
+    chain, least, sweeps_left = None, np.inf, _SWEEPS
     for _ in range(_MOST_STEPS):
         q = bellman.q_values(mdp, per_pair, values)
         best = blocks.maximum(q)
@@ -64,16 +67,24 @@ def soft_plan_from(mdp: MDP, reward: ArrayLike, guess: Floats | None) -> Plan:
         bonus = np.log(np.add.reduceat(np.exp(lag), blocks.starts))
         log_policy = lag - blocks.repeat(bonus)
         residual = blocks.repeat(best + bonus - values[active])
-        if largest(log_policy - previous) <= _SETTLED or largest(residual) <= _ROUNDING * largest(
-            best
-        ):
+        size = largest(residual)
+        if largest(log_policy - previous) <= settled or size <= _ROUNDING * largest(best):
             actions = np.full(mdp.n_states, -1)
             actions[active] = mdp.pair_action[blocks.argmin(-q)]
             values[active] = best + bonus
             policy, q_values = mdp.spread(np.exp(log_policy)), mdp.spread(q, fill=-np.inf)
             return Plan(actions, policy, values + terminal_values, q_values)
-        values += _chain(mdp, np.exp(log_policy)).values(residual)
-        previous = log_policy
+        # Factoring is the cost. Far away, sweeps spare some, and close by, old factors serve.
+        if mdp.discount < 1 and sweeps_left and np.ptp(residual) > _FAR:
+            values[active] = best + bonus
+            previous, sweeps_left = np.full(mdp.n_pairs, np.inf), sweeps_left - 1
+            continue
+        if chain is not None and size < min(least, _FAR) / 10:
+            settled = _SETTLED**2
+        else:
+            chain, settled = _chain(mdp, np.exp(log_policy)), _SETTLED
+        values += chain.values(residual)
+        previous, least, sweeps_left = log_policy, min(least, size), _SWEEPS
     raise SolverError(f"Soft planning did not settle in {_MOST_STEPS:,} steps.")
 
 

@@ -50,7 +50,7 @@ class Shortfall(Method):
         self.is_bundled = model.has_few_features and fits and not self.loop.whole
         if not self.is_bundled:
             return
-        gaps = gap_rows(model, model.expert.policy)[0]
+        gaps = gap_rows(model.expert_part, model.expert.policy)[0]
         self.leads = gaps[self.other] - gaps[self.chosen]
         # States with neighbouring numbers tend to have like leads, which makes tangents tight.
         self.bundle = np.arange(n_choices) * min(_N_BUNDLES, n_choices) // n_choices

@@ -36,10 +36,7 @@ class RecursiveLogit(LogLikelihood):
     """
 
     remedies = 'Use Likelihood(penalty="auto"), bound the weights, or leave that feature out.'
-    when_infinite = (
-        "No weights were found that meet the constraints and make every loop costly enough for "
-        "trips to end. Loosen them, or add the feature 'constant'."
-    )
+    when_infinite = "Add the feature 'constant', which makes each link cost something."
 
     def __init__(
         self,
