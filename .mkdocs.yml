@@ -46,7 +46,10 @@ nav:
       - solving.md
       - apprenticeship.md
       - noisy-experts.md
+      - evidence.md
+      - routes.md
       - reward-set.md
+      - acting.md
   - Data and pictures:
       - tables.md
       - command-line.md

@@ -78,8 +78,9 @@ class Result(Record):
         The list is empty if the problem did not require the expert to be optimal.
         """
         states, actions, duals = self.details.get("binding", ((), (), ()))
+        labels = self.action_labels  # a preference between runs of states names no action
         return [
-            Decision(self.state_labels[state], self.action_labels[action], float(dual))
+            Decision(self.state_labels[state], labels[action] if action >= 0 else None, float(dual))
             for state, action, dual in zip(states, actions, duals, strict=True)
         ]
 

@@ -184,7 +184,7 @@ def _matrix(model: Vocabulary) -> pd.DataFrame | None:
 
     unit = mdp.discount if model.features.on_states and mdp.discount else 1.0
     states = [mdp.state_labels[state] for state in rivals.state]
-    actions = [mdp.action_labels[action] for action in rivals.action]
+    actions = [mdp.action_labels[action] if action >= 0 else None for action in rivals.action]
     index = pd.MultiIndex.from_arrays([states, actions], names=["state", "rival"])
     columns = pd.Index(list(model.features.names), tupleize_cols=False)
     return pd.DataFrame(

@@ -2,6 +2,7 @@
 
 from irl_cvx.mdp.model_free.q_learning import QLearning
 from irl_cvx.methods.adversary import MeanOfLowest, lowest_return
+from irl_cvx.methods.bundles import Shortfall
 from irl_cvx.methods.calibration import OwnBound, Penalised, StrictMargins
 from irl_cvx.methods.deepest import LargestBall
 from irl_cvx.methods.duals import PolicyFromDuals
@@ -31,6 +32,7 @@ __all__ = [
     "PolicyFromDuals",
     "PolicyGeneration",
     "QLearning",
+    "Shortfall",
     "SoftReturn",
     "StrictMargins",
     "SumOfMargins",

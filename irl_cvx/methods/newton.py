@@ -47,7 +47,7 @@ class Newton(Method):
         max_rounds: int = 200,
         likelihood: LogLikelihood | None = None,
     ) -> None:
-        self.model, self.likelihood = model, likelihood or model.likelihood
+        self.model, self.likelihood = model, likelihood or model.condensed_likelihood
         self.max_rounds = max_rounds
         self.is_auto = penalty == "auto"
         self.penalty = 0.0 if penalty == "auto" else float(penalty)

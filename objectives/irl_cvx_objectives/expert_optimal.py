@@ -18,4 +18,4 @@ def ExpertOptimal(model: irl.Model) -> Piece:
     Where the expert takes several actions, they are equally good.
     """
     model.require_actions("ExpertOptimal()")
-    return [MarginsAtLeast(model)]
+    return [MarginsAtLeast(model), model.contradictions]

@@ -55,6 +55,4 @@ class Likelihood(Term):
     def formulate(self, model: Model) -> Piece:
         model.require_actions(str(self))
         kind = NewtonForOptimal if self.optimal else Newton
-        method = kind(model, penalty=self.penalty, max_rounds=self.max_rounds)
-        method.likelihood = model.condensed_likelihood
-        return method
+        return kind(model, penalty=self.penalty, max_rounds=self.max_rounds)

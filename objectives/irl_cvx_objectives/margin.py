@@ -18,7 +18,7 @@ def Margin(model: irl.Model) -> Piece:
     The minimum is over the actions that the expert did not take. It brings `ExpertOptimal`.
     """
     model.require_actions("Margin()")
-    return SumOfMargins(model), [ExpertOptimal(), model.contradictions]
+    return SumOfMargins(model), [ExpertOptimal()]
 
 
 @irl.term(
@@ -36,7 +36,7 @@ def WorstMargin(model: irl.Model) -> Piece:
             "WorstMargin() needs a state where the expert passed over a distinct action. "
             "For an expert who chooses at random, use Likelihood()."
         )
-    return cp.min(model.margins[~model.rivals.twin]), [ExpertOptimal(), model.contradictions]
+    return cp.min(model.margins[~model.rivals.twin]), [ExpertOptimal()]
 
 
 def papers_unit(model: irl.Model) -> float:

@@ -6,7 +6,7 @@ import cvxpy as cp
 import numpy as np
 
 from irl_cvx import InputError, Model, Term
-from irl_cvx.methods.bundles import Shortfall
+from irl_cvx.methods import Shortfall
 from irl_cvx.plugin import Answer, Indices, Piece, Report, State, require_number
 
 _MOST_LISTED = 5

@@ -97,6 +97,9 @@ def test_a_cycle_is_named():
     pairs = [([3], [0]), ([0], [1]), ([2], [0]), ([1], [2])]
     result = irl.Model(JOURNALS, irl.Expert.from_preferences(JOURNALS, pairs)).solve("margin-l1")
     assert "only as ties: pair 1, pair 3, pair 2." in str(result)
+    model = irl.Model(JOURNALS, irl.Expert.from_preferences(JOURNALS, pairs))
+    assert str(model.solve("feasibility")).count("only as ties: pair 1, pair 3, pair 2.") == 1
+    assert {decision.action for decision in result.binding} == {None}
     chain = irl.Expert.from_preferences(JOURNALS, pairs, counts=[1, 1, 0, 1])
     assert "cycle" not in str(irl.Model(JOURNALS, chain).solve("margin-l1"))
 
