@@ -15,6 +15,8 @@ from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece, Term
 from irl_cvx.modeling.vocabulary import Vocabulary
 
+_ROUGH_GAP = 1e-3  # floors need only be within reach, and the last digits take the most rounds
+
 
 class Penalised(Method):
     """``gain - l1 * norm``, where `l1` is by default just below the one that leaves no reward.
@@ -100,11 +102,13 @@ class StrictMargins(MarginsAtLeast):
         super().start()
         model, is_distinct = self.model, ~self.model.rivals.twin
         if is_distinct.any():
-            capped = SumOfMargins(model, is_distinct / self.cap, cap=self.cap, each_rival=True)
+            prices = is_distinct.astype(float)
+            capped = SumOfMargins(model, prices, cap=self.cap, each_rival=True, gap=_ROUGH_GAP)
             first = self.loop.solve(capped, [*self.given, *self.loop.constraints])
             is_solved = first.solver != "none"
             if is_solved and (model.is_complete or self.is_concave):
                 margins = model.margins_for(first.weights)
+                self._keep_feasible(margins)  # the floors may be out of reach without its slips
             elif self.is_concave:  # a placeholder's weights may have no margins
                 margins = np.ones(len(model.rivals))
             else:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.errors import InputError, IRLError, SolverError, UnboundedError
-from irl_cvx.mdp.arrays import as_floats
+from irl_cvx.mdp.arrays import Floats, as_floats
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.methods.clashes import Clash, NamesClash
 from irl_cvx.methods.cuts import Cuts, is_worth_generating, worst
@@ -49,6 +49,10 @@ class MarginsAtLeast(Method):
     def is_one_program(self) -> bool:  # type: ignore[override]
         return not self.is_concave
 
+    def _keep_feasible(self, margins: Floats) -> None:
+        """Give this solve's added rows room for a checked answer, which has these margins."""
+        self.loop.memory[MarginsAtLeast] = float(np.max(-margins, initial=0.0))
+
     def start(self) -> None:
         model, loop = self.model, self.loop
         is_lazy = self.is_concave or (not loop.whole and is_worth_generating(model))
@@ -81,7 +85,10 @@ class MarginsAtLeast(Method):
                 model.margins[self.rows] if self.cuts is None else self.cuts.matrix @ model.weights
             )
             excess = margins if self.is_optimality else margins - self.floors[self.rows]
-        self.bound = excess / self.unit >= -self.room * self.scale / self.unit
+        room = self.room * self.scale
+        if self.cuts is not None:
+            room = max(room, self.loop.memory.get(MarginsAtLeast, 0.0))
+        self.bound = excess / self.unit >= -room / self.unit
         return [self.bound, *ties, *self.companions]
 
     def refine(self, answer: Answer) -> bool:
@@ -91,9 +98,7 @@ class MarginsAtLeast(Method):
             return False
         scale, margins = model.scale_of(weights) or self.scale, model.margins_for(weights)
         stated = margins if self.cuts is None else self.cuts.margins_for(weights)
-        slip = np.max(
-            self.floors - stated, initial=0.0
-        )  # the solver's own, in the rows that it had
+        slip = np.max(self.floors - stated, initial=0.0)  # the solver's own, in the rows it had
         noise = max(slip, 2 * self.room * scale)
         unstated = np.where(stated > margins + noise, self.floors - margins, 0.0)
         new = worst(unstated, noise, _NEW_ROWS_PER_ROUND)
@@ -150,6 +155,8 @@ class SumOfMargins(Method):
     cap : float, optional
     each_rival : bool
         Whether to sum over the rivals, each with a price of its own, and take no minimum.
+    gap : float, optional
+        The relative error at which rounds may stop. By default, a tenth of the tolerance.
     """
 
     def __init__(
@@ -159,13 +166,14 @@ class SumOfMargins(Method):
         *,
         cap: float | None = None,
         each_rival: bool = False,
+        gap: float | None = None,
     ) -> None:
         self.model, self.cap, self.each_rival = model, np.inf if cap is None else cap, each_rival
         self.groups = Blocks(model.rivals.positions) if each_rival else model.rivals.blocks
         given, size = as_floats(prices, "prices"), len(self.groups.sizes)
         if given.shape not in ((), (size,)) or not np.all(np.isfinite(given) & (given >= 0)):
             raise InputError(f"prices must be one number or {size:,}, finite and not negative.")
-        self.prices = np.broadcast_to(given, size)
+        self.prices, self.gap = np.broadcast_to(given, size), gap
         self.tangents = None
         if has_concave_margins(model):
             self.tangents = TangentSum(model, self.groups, self.prices, self.cap)
@@ -181,7 +189,10 @@ class SumOfMargins(Method):
         self.shares = self.groups.repeat(1 / self.groups.sizes)
         self.is_exact, self.n_guesses = np.zeros(len(self.prices), dtype=bool), 0
         if self.cuts is not None:
-            self._make_exact(np.zeros(1, np.intp))
+            # One minimum shows cvxpy the concavity. Rows of mere rounding would spoil the scaling.
+            anywhere = np.random.default_rng(0).normal(size=self.model.features.n_features)
+            sizes = np.abs(self.groups.minimum(self.model.margins_for(anywhere)))
+            self._make_exact(np.argmax(sizes * (self.prices > 0), keepdims=True))
 
     def build(self) -> Piece:
         model, groups = self.model, self.groups
@@ -200,6 +211,8 @@ class SumOfMargins(Method):
         prices = np.where(self.is_exact, 0.0, self.prices)
         guessed = model.combined_row(self.shares * groups.repeat(prices)) @ model.weights
         at_cap = prices[np.add.reduceat(self.shares, groups.starts) == 0].sum()
+        if self.cap < np.inf:  # else the answer chases guesses far past the cap
+            guessed = cp.minimum(guessed, self.cap * (prices.sum() - at_cap))
         group = np.searchsorted(groups.starts, self.cuts.rivals, side="right") - 1
         order, (exact, sizes) = (
             np.argsort(group, kind="stable"),
@@ -225,7 +238,7 @@ class SumOfMargins(Method):
         guessed = np.where(np.add.reduceat(self.shares, groups.starts) > 0, guessed, self.cap)
         stated = np.minimum(groups.minimum(self.cuts.margins_for(answer.weights)), self.cap)
         excess = self.prices * (np.where(self.is_exact, stated, guessed) - true)
-        if excess.sum() <= self.loop.tolerance / 10 * (self.prices @ np.abs(true)):
+        if excess.sum() <= (self.gap or self.loop.tolerance / 10) * (self.prices @ np.abs(true)):
             return False
         if self.n_guesses >= 2:  # the first answers are too rough to spend variables on
             rounding = 1e-12 * self.model.scale_of(answer.weights) * self.prices.max()

@@ -6,7 +6,8 @@ from irl_cvx.solving.backend import EXPONENTIAL, LP, MILP, OTHER_CONE, QP, SOCP,
 
 _CONIC = (LP, QP, SOCP, EXPONENTIAL)
 _HIGHS_TOLERANCES = ("primal_feasibility_tolerance", "dual_feasibility_tolerance")
-_QP_STEPS = {"qp_iteration_limit": 100_000}
+# HiGHS drops entries below 1e-9 by default, which matter where duals are large.
+_HIGHS = {"qp_iteration_limit": 100_000, "small_matrix_value": 1e-12}
 _SCS_SIGINT, _ECOS_SIGINT = -5, -4
 
 
@@ -53,9 +54,9 @@ HIGHS = Backend(
     time_limit="time_limit",
     attempts=(
         # Its usual regularisation of 1e-7 moves a QP's answer by more than the tolerance.
-        (1, {**_QP_STEPS, "qp_regularization_value": 1e-12}),
-        (0.1, {**_QP_STEPS, "qp_regularization_value": 1e-14, "presolve": "off"}),
-        (1, {**_QP_STEPS, "solver": "ipm"}),
+        (1, {**_HIGHS, "qp_regularization_value": 1e-12}),
+        (0.1, {**_HIGHS, "qp_regularization_value": 1e-14, "presolve": "off"}),
+        (1, {**_HIGHS, "solver": "ipm"}),
     ),
     nest="highs_options",
     ranks={"lp": 1, "sparse": 3, "dense": 3, "integer": 1},

@@ -39,6 +39,7 @@ class MarginL1(Term):
         require_number("r_max", self.r_max, strict=True)
 
     def formulate(self, model: Model) -> Piece:
+        model.require_actions(str(self))
         value = Penalised(model, Margin() / papers_unit(model), L1(), self.l1, share=0.99)
         return value, [OwnBound(Bounded(self.r_max))]
 

@@ -80,3 +80,11 @@ def test_a_third_partys_method_starts_afresh_in_each_solve(klein):
     method = Halving(klein)
     floors = [klein.solve(-L1(), [method, Bounded(r)]).details["floor"] for r in (1.5, 5)]
     assert floors == [1, 4]
+
+
+def test_margins_that_fade_to_rounding_leave_the_default_its_answer():
+    world = irl.worlds.block_gridworld(32, 8, discount=0.5, seed=4)
+    result = irl.Model(world.mdp, world.expert, world.features).solve()
+    earned = world.true_return(world.mdp.plan(result.reward).policy)
+    assert earned == pytest.approx(world.true_return(world.expert.policy), rel=1e-4)
+    assert all(attempt.solver != "SCS" for attempt in result.attempts)
