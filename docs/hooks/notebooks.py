@@ -14,7 +14,6 @@ from nbclient import NotebookClient
 LESSONS, GALLERY = "lessons/[0-9]*.py", "gallery.md"
 LINK_TO_A_LESSON = re.compile(r"(\]\((?:lessons/)?\d\d_\w+)\.py(?=[)#])")
 # Rich says this when a progress bar opens, which depends on the building machine's speed.
-PROGRESS_NOTICE = 'install "ipywidgets" for Jupyter support'
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
@@ -62,7 +61,7 @@ def as_markdown(notebook, stem):
             continue
         blocks.append(f"````python\n{cell.source}\n````")
         for output in cell.outputs:
-            if output.get("name") == "stderr" or PROGRESS_NOTICE in str(output.get("data")):
+            if output.get("name") == "stderr":
                 continue
             data = output.get("data", {"text/plain": output.get("text", "")})
             if "image/png" in data:

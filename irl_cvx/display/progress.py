@@ -20,7 +20,7 @@ def progress_bar(
     With `wanted` None, the bar appears in a terminal or a notebook once the work has lasted.
     """
     is_watched = sys.stderr is not None and sys.stderr.isatty()
-    enabled = (is_watched or "ipykernel" in sys.modules) if wanted is None else wanted
+    enabled = (is_watched or _is_notebook()) if wanted is None else wanted
     if not enabled:
         yield lambda status: None
         return
@@ -49,6 +49,10 @@ def progress_bar(
             bar.stop()
 
 
+def _is_notebook() -> bool:
+    return "ipykernel" in sys.modules
+
+
 def _new_bar(*, transient: bool) -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
@@ -58,7 +62,8 @@ def _new_bar(*, transient: bool) -> Any:
         BarColumn(bar_width=20),
         TextColumn("{task.fields[status]}", markup=False),
         TimeElapsedColumn(),
-        console=Console(stderr=True),
+        # Rich's own notebook display needs ipywidgets, and a notebook redraws a line as well.
+        console=Console(stderr=True, force_jupyter=False, force_terminal=_is_notebook() or None),
         transient=transient,
         redirect_stdout=False,
     )
