@@ -55,7 +55,7 @@ class Dispatcher(Runner):
             answer = Answer(program, claim, scale, self.tolerance, self.origins)
             return answer.check() or answer
 
-        problem = program.problem(scale)
+        problem, self.templates = program.problem(scale), program.model.templates
         try:
             answer: Answer = self.run(problem, _structure(program, problem), check, seconds)
         except UnboundedError:

@@ -19,6 +19,7 @@ from cvxpy.reductions.solvers.solving_chain import SolvingChain, resolve_and_bui
 from irl_cvx.errors import InputError
 from irl_cvx.solving.cones import ConeProgram, Vector
 from irl_cvx.solving.scaling import natural_units
+from irl_cvx.solving.templates import Steps, Templates
 from irl_cvx.solving.waiting import watched
 
 # cvxpy keeps values on the variables, which threads may share. Hold this to set and read them.
@@ -39,6 +40,7 @@ class Rescale(Reduction):  # type: ignore[misc]
     def __init__(self, *, is_applied: bool) -> None:
         super().__init__()
         self.is_applied = is_applied
+        self.aliases: dict[int, int] = {}  # as `Recall.aliases`
 
     def accepts(self, problem: Any) -> bool:
         return isinstance(problem, ParamConeProg)
@@ -79,12 +81,13 @@ class Rescale(Reduction):  # type: ignore[misc]
         assert self.x is not None
         units = self.units.constraints
         sizes = np.maximum(self.program.largest_terms(self.x) * units, np.minimum(units, 1.0))
-        return dict(zip((c.id for c in self.program.constraints), sizes.tolist(), strict=True))
+        ids = (self.aliases.get(each.id, each.id) for each in self.program.constraints)
+        return dict(zip(ids, sizes.tolist(), strict=True))
 
     def unit_of(self, variable: cp.Variable) -> Vector | float:
         """The unit of each of a variable's entries."""
         for each, start in zip(self.program.variables, self.program.column_starts, strict=False):
-            if each.id == variable.id:
+            if self.aliases.get(each.id, each.id) == variable.id:
                 return self.units.unknowns[start : start + each.size]
         return 1.0
 
@@ -97,9 +100,11 @@ class CompiledProblem(cp.Problem):  # type: ignore[misc]
     compile_seconds = 0.0
     deadline = np.inf  # by time.perf_counter
 
-    def __init__(self, problem: cp.Problem, *, is_scaled: bool) -> None:
+    def __init__(
+        self, problem: cp.Problem, *, is_scaled: bool, templates: Templates | None = None
+    ) -> None:
         super().__init__(problem.objective, problem.constraints)
-        self.rescale = Rescale(is_applied=is_scaled)
+        self.rescale, self.templates = Rescale(is_applied=is_scaled), templates
 
     def get_problem_data(
         self,
@@ -112,17 +117,12 @@ class CompiledProblem(cp.Problem):  # type: ignore[misc]
         solver_opts: dict[str, Any],
     ) -> Any:
         began = time.perf_counter()
-        usual = resolve_and_build_chain(
-            self,
-            solver,
-            ignore_dpp=bool(self.parameters()),  # it is compiled once, so they are plain numbers
-            canon_backend=canon_backend,
-            solver_opts=solver_opts,
-        )
-        steps = list(usual.reductions)
-        stuffing = next(n for n, step in enumerate(steps) if isinstance(step, ConeMatrixStuffing))
-        steps.insert(stuffing + 1, self.rescale)
-        chain = _UnlockingChain(reductions=steps, solver_context=usual.solver_context)
+        steps_for = partial(_steps, solver=solver, backend=canon_backend, options=solver_opts)
+        target = solver, canon_backend, solver_opts.get("use_quad_obj")
+        recall = self.templates and self.templates.recall(self, target, steps_for)
+        before, after, context = recall.steps if recall else steps_for(self, is_general=False)
+        self.rescale.aliases = recall.aliases if recall else {}
+        chain = _UnlockingChain(reductions=[*before, self.rescale, *after], solver_context=context)
         self.solver_context = chain.solver_context
         data, inverse = chain.apply(self, verbose)
         inverse[-1] = SolverInverseData(inverse[-1], chain.solver, solver_opts)
@@ -155,6 +155,19 @@ class _UnlockingChain(SolvingChain):  # type: ignore[misc]
             return call() if self.deadline is None else watched(call, self.deadline)
         finally:
             VALUES_LOCK.acquire()
+
+
+def _steps(
+    problem: cp.Problem, solver: Any, backend: str, options: Any, *, is_general: bool = True
+) -> Steps:
+    """Unless the problem `is_general`, its Parameters are compiled as plain numbers."""
+    as_numbers = not is_general and bool(problem.parameters())
+    chain = resolve_and_build_chain(
+        problem, solver, ignore_dpp=as_numbers, canon_backend=backend, solver_opts=options
+    )
+    steps = list(chain.reductions)
+    split = 1 + next(n for n, step in enumerate(steps) if isinstance(step, ConeMatrixStuffing))
+    return steps[:split], steps[split:], chain.solver_context
 
 
 def _read(stuffed: Any) -> tuple[ConeProgram, float, bool]:

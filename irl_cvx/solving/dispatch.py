@@ -18,6 +18,7 @@ from irl_cvx.errors import InfeasibleError, InputError, SolverError, UnboundedEr
 from irl_cvx.solving import choice, proofs
 from irl_cvx.solving.backend import Backend, Structure
 from irl_cvx.solving.compiled import VALUES_LOCK, CompiledProblem, Rescale
+from irl_cvx.solving.templates import Templates
 
 Checked = TypeVar("Checked")
 
@@ -78,6 +79,7 @@ class Runner:
     attempts: list[Attempt] = field(default_factory=list)
     began: float = field(default_factory=time.perf_counter)
     progress: str = "No round had finished."
+    templates: Templates | None = None
 
     @property
     def solver(self) -> str | None:
@@ -143,7 +145,7 @@ class Runner:
             for n, (backend, attempt) in enumerate(tries if is_scaled or was_scaled else [], 1):
                 if self.elapsed >= deadline:
                     return
-                compiled = CompiledProblem(problem, is_scaled=is_scaled)
+                compiled = CompiledProblem(problem, is_scaled=is_scaled, templates=self.templates)
                 is_last = all(other is not backend for other, _ in tries[n:])
                 yield _Call(self, backend, attempt, structure, deadline, is_last), compiled
                 was_scaled |= compiled.is_compiled and compiled.rescale.is_applied

@@ -1,14 +1,15 @@
 """Ng and Russell's answer over a range of penalties."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from irl_cvx.analysis.reward_set import solving
 from irl_cvx.batches import run_batch
+from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, as_floats, require_number
 from irl_cvx.model import Model
@@ -18,6 +19,13 @@ from irl_cvx.run import Run
 from irl_cvx_objectives.margin import papers_unit
 
 _N_PENALTIES = 20
+_SAME_VALUE = solving.TOLERANCE / 10
+
+
+class _Point(NamedTuple):
+    weights: Floats
+    value: float
+    is_best: bool
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,7 +61,7 @@ def l1_path(
     n_jobs: int | None = None,
     progress: bool | None = None,
 ) -> L1Path:
-    """Solve ``MarginL1(l1)`` for each penalty: one LP each, and one for ``l1_max``.
+    """Solve ``MarginL1(l1)`` for each penalty: at most one LP each, and one for ``l1_max``.
 
     Parameters
     ----------
@@ -79,10 +87,20 @@ def l1_path(
     threshold = run.run()
     l1_max = threshold.value if threshold.value > run.tolerance * threshold.unit else 0.0
     grid = np.linspace(0, 1.05 * l1_max or 1.0, _N_PENALTIES) if given is None else given
-    objectives = [MarginL1(penalty, r_max=r_max) for penalty in grid.tolist()]
-    jobs = [(*job, solver) for job in solving.share_out(model, constraints, objectives, n_jobs)]
-    batches = run_batch(_points, jobs, title="Penalties", n_jobs=n_jobs, progress=progress)
-    weights, values, are_best = zip(*(point for batch in batches for point in batch), strict=True)
+    distinct, places = np.unique(grid, return_inverse=True)
+
+    def solve(wanted: Floats) -> Iterator[_Point]:
+        objectives = [MarginL1(penalty, r_max=r_max) for penalty in wanted.tolist()]
+        jobs = [(*job, solver) for job in solving.share_out(model, constraints, objectives, n_jobs)]
+        for batch in run_batch(_points, jobs, title="", n_jobs=n_jobs, progress=False):
+            yield from batch
+
+    points: dict[int, _Point] = {}
+    with progress_bar("Penalties", progress, len(distinct)) as advance:
+        for place, point in _bisect(distinct, solve):
+            points[place] = point
+            advance("")
+    weights, values, are_best = zip(*(points[place] for place in places), strict=True)
     return L1Path(
         penalties=grid,
         weights=np.array(weights),
@@ -92,9 +110,31 @@ def l1_path(
     )
 
 
+def _bisect(
+    penalties: Floats, solve: Callable[[Floats], Iterator[_Point]]
+) -> Iterator[tuple[int, _Point]]:
+    """The best value is convex in the penalty, so a reward best at two is best between them."""
+    solved: dict[int, _Point] = {}
+    gaps, wanted = [(0, len(penalties) - 1)], sorted({0, len(penalties) - 1})
+    while wanted:
+        for place, point in zip(wanted, solve(penalties[wanted]), strict=True):
+            solved[place] = point
+            yield place, point
+        wide, gaps, wanted = [(low, high) for low, high in gaps if high > low + 1], [], []
+        for low, high in wide:
+            left, right = solved[low], solved[high]
+            line = right.value + (penalties[high] - penalties) * np.abs(right.weights).sum()
+            gain = abs(left.value) + penalties[low] * np.abs(left.weights).sum()
+            if left.is_best and right.is_best and left.value - line[low] <= _SAME_VALUE * gain:
+                yield from ((n, right._replace(value=line[n])) for n in range(low + 1, high))
+            else:
+                wanted.append(middle := (low + high) // 2)
+                gaps += [(low, middle), (middle, high)]
+
+
 def _points(
     model: Model, terms: Sequence[Term], objectives: Sequence[Term], solver: str | None
-) -> list[tuple[Floats, float, bool]]:
+) -> list[_Point]:
     runs = (Run(model, goal, terms, solver=solver) for goal in objectives)
     solved = ((run, run.run()) for run in runs)
-    return [(answer.weights, answer.value, run.is_best(answer)) for run, answer in solved]
+    return [_Point(answer.weights, answer.value, run.is_best(answer)) for run, answer in solved]
