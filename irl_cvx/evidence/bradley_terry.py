@@ -13,6 +13,7 @@ from irl_cvx.evidence.likelihood import Implicit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats, Sparse, scale_rows
 
 _MOST_CONDENSED_FEATURES = 200
+_ROWS_AT_ONCE = 2048  # which stay in the cache
 
 
 class BradleyTerry(LogLikelihood):
@@ -21,11 +22,9 @@ class BradleyTerry(LogLikelihood):
     Its outcomes are each pair as it was judged, and then each pair the other way round.
     """
 
-    def __init__(self, comparisons: Comparisons, differences: Sparse, sizes: Floats) -> None:
+    def __init__(self, comparisons: Comparisons, differences: Any, sizes: Floats) -> None:
         self.comparisons, self.sizes, self.wins = comparisons, sizes, comparisons.counts
-        self._sparse = differences
-        is_dense = 8 * differences.nnz > np.prod(differences.shape)
-        self.differences: Any = differences.toarray() if is_dense else differences
+        self.differences = differences
         self.counts = np.append(self.wins, 0 * self.wins)
         self.is_watched = self.is_relevant = np.tile(self.wins > 0, 2)
 
@@ -36,8 +35,9 @@ class BradleyTerry(LogLikelihood):
         """``differences' diag(shares) differences``."""
         if sp.issparse(self.differences):
             return np.asarray((self.differences.T @ scale_rows(self.differences, shares)).toarray())
-        rows = np.sqrt(shares)[:, None] * self.differences
-        return np.asarray(rows.T @ rows)
+        spans = (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(shares), _ROWS_AT_ONCE))
+        blocks = (np.sqrt(shares[span, None]) * self.differences[span] for span in spans)
+        return np.asarray(sum(rows.T @ rows for rows in blocks))
 
     def condensed(self) -> LogLikelihood:
         if len(self.sizes) > _MOST_CONDENSED_FEATURES or not is_worth_condensing(self):
@@ -50,7 +50,7 @@ class BradleyTerry(LogLikelihood):
 
     @cached_property
     def _counting(self) -> float:
-        probe = self._sparse @ (np.random.default_rng(0).random(len(self.sizes)) / self.sizes)
+        probe = self.differences @ (np.random.default_rng(0).random(len(self.sizes)) / self.sizes)
         question = np.unique(np.abs(probe), return_inverse=True)[1]
         asked = np.bincount(question, self.wins)
         ayes = np.bincount(question, self.wins * (1 + np.sign(probe)) / 2)
@@ -68,7 +68,9 @@ class BradleyTerry(LogLikelihood):
         return "the reverse of " * is_reversed + self.comparisons.describe(pair)
 
     def caveats(self, fit: Any) -> list[str]:
-        leads = fit.leads[(self.wins > 0) & (np.diff(self._sparse.indptr) > 0)]
+        if fit.leads[self.wins > 0].min() < 0:
+            return []
+        leads = fit.leads[(self.wins > 0) & (abs(self.differences).sum(axis=1) > 0)]
         if not len(leads) or leads.min() <= 0:
             return []
         return [

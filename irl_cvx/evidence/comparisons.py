@@ -66,12 +66,18 @@ class Comparisons:
         times = np.ones(len(better)) if counts is None else as_floats(counts, "counts")
         return cls(segments, better, better + 1, times)
 
-    def differences(self, features: Features) -> Sparse:
+    def differences(self, features: Features) -> Sparse | Floats:
         """The matrix that takes weights to ``return(better) - return(worse)``."""
-        sums = self.segments.feature_sums(features)
-        differences = sp.csr_array(sums[self.better] - sums[self.worse])
-        # The same steps, summed in another order, must not seem to differ.
+        visits, matrix = self.segments.visits(features), features.matrix
+        is_dense = 8 * matrix.nnz > np.prod(matrix.shape)
+        changes = visits[self.better] - visits[self.worse]
+        # The same features, summed in another order, must not seem to differ.
         noise = 1e-14 * self.segments.lengths.max() * features.sizes
+        if is_dense:
+            dense: Floats = changes @ matrix.toarray()
+            dense[(dense < noise) & (dense > -noise)] = 0.0
+            return dense
+        differences = sp.csr_array(changes @ matrix)
         differences.data[np.abs(differences.data) < noise[differences.indices]] = 0.0
         differences.eliminate_zeros()
         return differences

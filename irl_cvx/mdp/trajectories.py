@@ -83,13 +83,13 @@ class Trajectories:
 
     def feature_expectations(self, features: Features) -> Floats:
         """The mean over trajectories of ``sum_t discount^t phi_t``."""
-        return np.asarray(self._visits(features).sum(axis=0) / len(self) @ features.matrix)
+        return np.asarray(self.visits(features).sum(axis=0) / len(self) @ features.matrix)
 
     def feature_sums(self, features: Features) -> Sparse:
         """``sum_t discount^t phi_t``, with a row per trajectory."""
-        return sp.csr_array(self._visits(features) @ features.matrix)
+        return sp.csr_array(self.visits(features) @ features.matrix)
 
-    def _visits(self, features: Features) -> Sparse:
+    def visits(self, features: Features) -> Sparse:
         """Each trajectory's discounted visits to the states or pairs that have the features."""
         mdp, owners = features.mdp, self.owners
         weights = mdp.discount**self.times

@@ -71,7 +71,7 @@ class PreferencePart(_RowsPart):
         return comparisons
 
     @cached_property
-    def _differences(self) -> Sparse:
+    def _differences(self) -> Sparse | Floats:
         return self._comparisons.differences(self.features)
 
     @cached_property
@@ -81,7 +81,10 @@ class PreferencePart(_RowsPart):
     @cached_property
     def rows(self) -> Sparse:
         is_all = len(self._judged) == len(self._comparisons.counts)
-        return self._differences if is_all else self._differences[self._judged]
+        return sp.csr_array(self._differences if is_all else self._differences[self._judged])
+
+    def margins_for(self, weights: Floats) -> Floats:
+        return np.asarray(self._differences @ weights)[self._judged]
 
     @cached_property
     def likelihood(self) -> BradleyTerry:

@@ -40,6 +40,7 @@ class Streets:
             table.refuse_missing_integers(table[role], names, True)
         self.nodes = Labels("node", len(names), names)
         self._turn_table: Table | None = None
+        self._known: dict[str, tuple[Floats, Floats]] = {}  # features, which are slow to parse
         self.turns = self._all_turns() if turns is None else self._listed_turns(turns)
         self.coordinates = None if nodes is None else self._coordinates(nodes)
 
@@ -109,7 +110,8 @@ class Streets:
         name, times = Counter(names).most_common(1)[0]
         if times > 1:
             raise InputError(f"The feature {name!r} is listed more than once.")
-        of_turns, of_links = zip(*map(self._feature, names), strict=True)
+        self._known |= {name: self._feature(name) for name in names if name not in self._known}
+        of_turns, of_links = zip(*(self._known[name] for name in names), strict=True)
         return np.column_stack(of_turns), np.column_stack(of_links)
 
     def _feature(self, name: str) -> tuple[Floats, Floats]:

@@ -212,8 +212,9 @@ class Table:
             ~np.isfinite(numbers) & needed,
             lambda row: f"the {column.name!r} cell {column.text(row)!r} is not a finite number.",
         )
+        is_typed = not column.stored.all()
         for mark in spelling.MARKS:
-            if self._decimal is None and mark not in self._decimal_marks:
+            if is_typed and self._decimal is None and mark not in self._decimal_marks:
                 doubtful = spelling.is_ambiguous(column.texts, mark) & ~column.stored
                 self.refuse(
                     column.per_row(doubtful) & needed,
