@@ -38,6 +38,7 @@ class Joint(LogLikelihood):
         self._each, self.sizes = each, np.max([one.sizes for one in each], axis=0)
         self.counts, self.is_watched = _chained(each, "counts"), _chained(each, "is_watched")
         self.is_relevant = _chained(each, "is_relevant")
+        self.fills_in = any(one.fills_in for one in each)
 
     def at(self, weights: Floats, near: Any = None) -> Fit:
         nears = [None] * len(self._each) if near is None else near.each

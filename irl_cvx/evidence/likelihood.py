@@ -97,6 +97,8 @@ class LogLikelihood(ABC):
         The outcomes that had a chance to be seen, and all on which the likelihood depends.
     sizes : ndarray, shape (k,)
         Each feature's largest absolute value, the unit in which its weight is judged.
+    fills_in : bool
+        Whether a factor of `Fit.implicit`'s matrices would be close to dense.
     remedies, when_infinite : str
         What to tell the user if there is no maximum, or if no weights give finite values.
     """
@@ -105,6 +107,7 @@ class LogLikelihood(ABC):
     is_watched: Mask
     is_relevant: Mask
     sizes: Floats
+    fills_in = False
     remedies = 'Use Likelihood(penalty="auto"), or bound the weights more tightly.'
     when_infinite = "Add a feature that counts steps."
 

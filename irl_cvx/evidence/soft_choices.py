@@ -33,7 +33,7 @@ class SoftChoices(LogLikelihood):
     ) -> None:
         self._steps = steps
         self.mdp, self.features, self.counts = features.mdp, features, counts
-        mdp, self.sizes = self.mdp, features.sizes
+        mdp, self.sizes, self.fills_in = self.mdp, features.sizes, self.mdp.fills_in
         seen = state_totals(mdp, counts) > 0
         self.is_watched = seen[mdp.pair_state]
         self.is_relevant = (bellman.reachable(mdp, seen) if mdp.discount else seen)[mdp.pair_state]

@@ -11,22 +11,29 @@ from irl_cvx.mdp.arrays import Floats, Sparse, largest
 
 _RESIDUAL = 4e-15
 _COLUMNS_AT_ONCE = 8
+# An iterative solve costs about as much per entry as this many steps of a dense factorisation.
+_DENSE_ADVANTAGE, _OVERHEAD = 1000, 30_000
 
 
 class BellmanSystem:
     """The matrix I - g P of one policy, factorised at most once.
 
     Where a factor would fill in, the chain mixes fast, so an iterative solve is tried first.
-    It is refined to rounding error, and gives way to the factor if it does not get there.
+    It is refined to rounding error, and gives way to the factor if it does not get there, or
+    once such solves would have cost as much as the factor.
     """
 
     def __init__(self, chain: Sparse, discount: float, *, iterative: bool) -> None:
         self._matrix = sp.csr_array(sp.eye_array(chain.shape[0], format="csr") - discount * chain)
         self._iterative = iterative
         self._factor: Any = None
+        self._spent = 0  # on iterative solves, in entries of the matrix
 
     def solve(self, right: Any, *, transpose: bool = False) -> Floats:
         """Solve for a vector, or for each column of a dense or sparse matrix."""
+        n_states, n_columns = (*right.shape, 1)[:2]
+        self._spent += n_columns * (self._matrix.nnz + _OVERHEAD)
+        self._iterative &= self._spent < n_states**3 / _DENSE_ADVANTAGE
         if right.ndim == 1:
             return self._solve_block(right[:, None], transpose)[:, 0]
         columns = sp.csc_array(right) if sp.issparse(right) else right

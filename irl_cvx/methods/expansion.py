@@ -5,14 +5,18 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator, cg, splu
 
+from irl_cvx.clock import tick
 from irl_cvx.errors import InputError
-from irl_cvx.evidence.likelihood import Fit, LogLikelihood
+from irl_cvx.evidence.likelihood import Fit, Implicit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats
 
 _MOST_DENSE_FEATURES = 200
 _FEWEST_ROWS_FOR_GRAM = 2000
 _MOST_HALVINGS = 50
+_MOST_GRADIENT_STEPS = 1000
 _SAFE_MOVE = 0.01  # of a log-probability: the expansion is then exact to rounding
 
 
@@ -25,10 +29,14 @@ class Geometry:
         The size of a change in log-likelihood that counts as 1.
     invisible : ndarray, shape (k, m)
         Directions that change no choice, such as a constant. Left empty for very many features.
+    is_free : bool
+        Whether nothing else bears on a round, so that its optimum solves linear equations.
     """
 
-    def __init__(self, likelihood: LogLikelihood, weights: cp.Variable, origin: Fit) -> None:
-        self.likelihood, self.weights = likelihood, weights
+    def __init__(
+        self, likelihood: LogLikelihood, weights: cp.Variable, origin: Fit, *, is_free: bool = False
+    ) -> None:
+        self.likelihood, self.weights, self.is_free = likelihood, weights, is_free
         self.sizes, self.relevant = likelihood.sizes, likelihood.is_relevant
         self.unit = max(likelihood.n_choices / 1e4, min(likelihood.n_choices, 1.0))
         self.is_dense = likelihood.can_factor and weights.size <= _MOST_DENSE_FEATURES
@@ -67,6 +75,7 @@ class Expansion:
         self._curvature = self.information + self._floor
         step = geometry.weights - centre.weights
         self.constraints: list[cp.Constraint] = []
+        self._change: cp.Variable | None = None
         gain = self._in_weights(step) if geometry.is_dense else self._through_values(step, stride)
         self.expression = self._value(centre) + gain
 
@@ -97,6 +106,11 @@ class Expansion:
     def _through_values(self, step: cp.Expression, stride: float) -> cp.Expression:
         """The concave bound itself, kept sparse by variables for the change in the values."""
         centre, geometry, form = self.centre, self._geometry, self.centre.implicit()
+        self._anchors = np.hypot(np.sqrt(1e-8 * geometry.unit) * geometry.sizes, self._ridge)
+        is_direct = geometry.is_free and geometry.likelihood.fills_in
+        if is_direct and (best := self._best_step(form)) is not None:
+            self.constraints = [step == best]
+            return self.measure(best)[1] / 2 - cp.sum_squares(step - best)
         self._change = change = cp.Variable(len(centre.surprise), name="change in log pi")
         self._unknowns = cp.Variable(max(form.on_unknowns.shape[1], 1), name="v")
         self.constraints = [change == form.on_weights @ step]
@@ -105,14 +119,36 @@ class Expansion:
                 change == form.on_weights @ step + form.on_unknowns @ self._unknowns,
                 form.balance @ change == 0,
             ]
-        self._anchors = np.hypot(np.sqrt(1e-8 * geometry.unit) * geometry.sizes, self._ridge)
         scaled = [cp.multiply(np.sqrt(self._curvature), change), cp.multiply(self._anchors, step)]
         slope = centre.surprise @ change - (self._ridge**2 * centre.weights) @ step
         return slope - _squares(cp.hstack(scaled), stride) / 2
 
+    def _best_step(self, form: Implicit) -> Floats | None:
+        """The bound's maximum by conjugate gradients, which suit a graph whose factors fill in."""
+        factor = splu(sp.csc_array(form.balance @ form.on_unknowns))
+        direct, indirect, balance = form.on_weights, form.on_unknowns, form.balance
+
+        def pull(change: Floats) -> Floats:
+            return np.asarray((change - factor.solve(change @ indirect, "T") @ balance) @ direct)
+
+        def bend(step: Floats) -> Floats:
+            tick()
+            change = direct @ step
+            change = change - indirect @ factor.solve(balance @ change)
+            return pull(self._curvature * change) + self._anchors**2 * step
+
+        slope = pull(self.centre.surprise) - self._ridge**2 * self.centre.weights
+        diagonal = self._curvature @ direct.power(2) + self._anchors**2
+        hessian = LinearOperator((len(slope),) * 2, bend, dtype=float)
+        scaling = sp.diags_array(1 / diagonal)
+        best, failed = cg(hessian, slope, rtol=1e-8, maxiter=_MOST_GRADIENT_STEPS, M=scaling)
+        if not self._ridge.any():
+            best -= self._geometry.invisible @ (best @ self._geometry.invisible)
+        return None if failed else np.asarray(best)
+
     def at(self, weights: Floats) -> dict[cp.Variable, Any]:
         """The values of this expansion's variables at some weights."""
-        if self._geometry.is_dense:
+        if self._change is None:
             return {self._geometry.weights: weights}
         step = weights - self.centre.weights
         return {

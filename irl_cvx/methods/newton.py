@@ -59,7 +59,8 @@ class Newton(Method):
         self.origin = self._origin()
         if self.origin is None:
             return
-        self.geometry = Geometry(self.likelihood, self.model.weights, self.origin)
+        is_free = self.loop.is_only(self.term) and not (self.loop.solver or self.loop.whole)
+        self.geometry = Geometry(self.likelihood, self.model.weights, self.origin, is_free=is_free)
         self.loop.objective_scale = self.geometry.unit
         self._restart(self.origin, self.penalty)
         weights, invisible = self.origin.weights, self.geometry.invisible

@@ -125,3 +125,22 @@ def test_failures_are_put_in_words():
         irl.Model(problem.mdp, np.full((6, 3), 1 / 3)).solve(Likelihood())
     with pytest.raises(irl.InputError, match="penalty"):
         Likelihood(penalty="some")
+
+
+@pytest.mark.parametrize("features", ["states", "actions"])
+@pytest.mark.parametrize("discount", [0.9, 1.0])
+def test_conjugate_gradients_find_the_solvers_maximum(discount, features, monkeypatch):
+    monkeypatch.setattr("irl_cvx.mdp.graph.fills_in", lambda graph: True)
+    monkeypatch.setattr("irl_cvx.methods.expansion._MOST_DENSE_FEATURES", 0)
+    graph = irl.worlds.random_mdp(30, 3, successors=5, seed=0).mdp
+    moves = graph.pair_state, graph.pair_action, graph.continuing
+    mdp = irl.MDP.from_pairs(*moves, discount, terminal=np.arange(4))
+    policy = irl.soft_plan(mdp, np.random.default_rng(0).normal(-3, 1, 30)).policy
+    expert = irl.Expert.from_trajectories(mdp, mdp.simulate(policy, 2000, 50, seed=0))
+    model = irl.Model(mdp, expert, features)
+    direct, solved = (
+        model.solve(Likelihood(penalty=0.01 * (features == "actions")), solver=name)
+        for name in (None, "CLARABEL")
+    )
+    assert direct.value == pytest.approx(solved.value, rel=1e-9)
+    np.testing.assert_allclose(direct.weights, solved.weights, atol=1e-4)
