@@ -135,7 +135,7 @@ class Expansion:
             tick()
             change = direct @ step
             change = change - indirect @ factor.solve(balance @ change)
-            return pull(self._curvature * change) + self._anchors**2 * step
+            return np.asarray(pull(self._curvature * change) + self._anchors**2 * step)
 
         slope = pull(self.centre.surprise) - self._ridge**2 * self.centre.weights
         diagonal = self._curvature @ direct.power(2) + self._anchors**2
