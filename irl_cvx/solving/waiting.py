@@ -1,5 +1,6 @@
 """Waiting for a solver in a way that a time limit and Ctrl-C can end."""
 
+import atexit
 import threading
 import time
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 _GRACE = 0.2  # seconds, in which a solver with a time limit of its own returns
+_WAIT_AT_EXIT = 1.0
 _NAP = 0.1  # on Windows, Ctrl-C is seen only between waits
 
 
@@ -23,8 +25,13 @@ def watched(call: Callable[[], Any], deadline: float) -> Any:
         except BaseException as error:  # the waiting thread raises it
             outcome.set_exception(error)
 
-    threading.Thread(target=work, name="solver", daemon=True).start()
-    while not wait([outcome], _NAP).done:
-        if time.perf_counter() > deadline + _GRACE:
-            raise TimeoutError("it ran past the time limit")
+    thread = threading.Thread(target=work, name="solver", daemon=True)
+    thread.start()
+    try:
+        while not wait([outcome], _NAP).done:
+            if time.perf_counter() > deadline + _GRACE:
+                raise TimeoutError("it ran past the time limit")
+    finally:
+        if not outcome.done():  # one that returns while Python shuts down aborts the process
+            atexit.register(thread.join, _WAIT_AT_EXIT)
     return outcome.result()
