@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -6,6 +7,13 @@ import pytest
 import irl_cvx as irl
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the workers, which fill the cores already
+
+
+def pytest_collection_finish():
+    """cvxpy makes objects so fast that the collector would keep walking all that was imported."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

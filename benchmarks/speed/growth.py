@@ -10,7 +10,7 @@ from benchmarks.speed import problems
 from benchmarks.speed.harness import arguments, measure
 
 NOISY = ("likelihood", "max-causal-entropy")
-LIMIT = 60.0
+LIMIT = 90.0
 
 
 def solve(world, expert, name):

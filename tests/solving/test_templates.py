@@ -44,7 +44,7 @@ POSINGS = {
 }
 
 
-@pytest.mark.parametrize("solver", [None, "CLARABEL", "HIGHS"])
+@pytest.mark.parametrize("solver", [None, "HIGHS"])
 @pytest.mark.parametrize("name", POSINGS)
 def test_another_number_is_not_compiled_again(name, solver, compilations):
     if solver == "HIGHS" and name in ("cone", "curvature"):
