@@ -115,3 +115,15 @@ def test_a_path_skips_penalties_that_share_a_reward(monkeypatch):
     margins = [new_model().margins_for(w).reshape(8, 2).min(axis=1).sum() for w in path.weights]
     earned = np.array(margins) / WORLD.mdp.discount - penalties * np.abs(path.weights).sum(axis=1)
     np.testing.assert_allclose(earned, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["HIGHS", "CLARABEL"])
+@pytest.mark.filterwarnings("ignore::irl_cvx.DegenerateRewardWarning")
+def test_bounds_that_follow_from_a_number_move_with_it(solver, compilations):
+    model = new_model()
+    for reach in (1.0, 5.0, 25.0):
+        share = cp.Variable(bounds=[0, 1])
+        objective = 2 * model.reward[0] - cp.abs(reach * share)
+        result = model.solve(objective, [model.reward == reach * share], solver=solver)
+        assert result.value == pytest.approx(reach)
+    assert len(compilations) == 2
