@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import nnls
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, require_count, require_number
@@ -160,6 +159,8 @@ class PolicyPool:
 
     def nearest_mixture(self) -> Floats:
         """The ``lambda`` on the simplex that minimises ``|mu_E - sum_j lambda_j mu_j|_2``."""
+        from scipy.optimize import nnls  # slow to import
+
         # A multiple of it solves min |leads' x|^2 + (sum x - 1)^2 over x >= 0.
         leads = self.leads
         size = np.linalg.norm(leads, axis=1).min() or 1.0
