@@ -56,9 +56,8 @@ def test_maximum_causal_entropy_recovers_the_weights_from_short_runs():
 def test_a_remainder_in_states_never_seen_is_a_warning(objective):
     world = irl.worlds.gridworld(start=[(4, 0)])
     model = irl.Model(world.mdp, watched(world.mdp, world.expert.policy, 50, 2))
-    term = Projection(max_rounds=5) if objective is Projection else objective()  # it zigzags here
     with pytest.warns(irl.IRLWarning, match=r"cut off with 81\.0%.*never seen"):
-        model.solve(term, [lambda model: [model.weights <= 1, model.weights >= -1]])
+        model.solve(objective(), [lambda model: [model.weights <= 1, model.weights >= -1]])
 
 
 @pytest.mark.parametrize("objective", MATCHERS[:3])
