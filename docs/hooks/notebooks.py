@@ -13,7 +13,6 @@ from nbclient import NotebookClient
 
 LESSONS, GALLERY = "lessons/[0-9]*.py", "gallery.md"
 LINK_TO_A_LESSON = re.compile(r"(\]\((?:lessons/)?\d\d_\w+)\.py(?=[)#])")
-# Rich says this when a progress bar opens, which depends on the building machine's speed.
 COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
