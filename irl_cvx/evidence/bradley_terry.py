@@ -1,19 +1,21 @@
 """The likelihood of preferences, after Bradley and Terry (1952)."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit, log_expit, xlogy
+from scipy.special import xlogy
 
 from irl_cvx.evidence.comparisons import Comparisons
 from irl_cvx.evidence.condensed import Condensed, Curved, is_worth_condensing
-from irl_cvx.evidence.likelihood import Implicit, LogLikelihood
+from irl_cvx.evidence.likelihood import Fit, Implicit, LogLikelihood
 from irl_cvx.mdp.arrays import Floats, Sparse, scale_rows
 
 _MOST_CONDENSED_FEATURES = 200
-_ROWS_AT_ONCE = 2048  # which stay in the cache
+_ROWS_AT_ONCE = 1024  # which stay in the cache
+_MOST_SECANT_STEPS = 30
+_SHORT_STEP = 3e-6  # in all the leads together; Newton's method stops at 1e-5
 
 
 class BradleyTerry(LogLikelihood):
@@ -42,7 +44,7 @@ class BradleyTerry(LogLikelihood):
     def condensed(self) -> LogLikelihood:
         if len(self.sizes) > _MOST_CONDENSED_FEATURES or not is_worth_condensing(self):
             return self
-        return Condensed(self, self.gram(np.sign(self.wins)))
+        return _Condensed(self, self.gram(np.sign(self.wins)))
 
     def baselines(self) -> tuple[float, float]:
         """Counting takes pairs with the same difference, in either order, to be one question."""
@@ -68,10 +70,10 @@ class BradleyTerry(LogLikelihood):
         return "the reverse of " * is_reversed + self.comparisons.describe(pair)
 
     def caveats(self, fit: Any) -> list[str]:
-        if fit.leads[self.wins > 0].min() < 0:
-            return []
-        leads = fit.leads[(self.wins > 0) & (abs(self.differences).sum(axis=1) > 0)]
-        if not len(leads) or leads.min() <= 0:
+        leads = fit.leads[self.wins > 0]
+        ties = np.flatnonzero(self.wins)[leads == 0]
+        # A pair with the same features on both sides always ties, so that is no mistake.
+        if leads.min() < 0 or not leads.any() or abs(self.differences[ties]).sum() > 0:
             return []
         return [
             "This reward orders every pair rightly, so the preferences' likelihood has no maximum, "
@@ -79,14 +81,43 @@ class BradleyTerry(LogLikelihood):
         ]
 
 
+class _Condensed(Condensed):
+    def head_start(self, origin: Any) -> Fit:
+        """BFGS, whose steps need no Hessian. They keep their length where there is no maximum."""
+        fit, wins = origin, self.whole.counts[self.whole.counts > 0]
+        inverse = 4 / wins.mean() * np.eye(len(self.root))  # exact at 0, for equal counts
+        slope = fit.whole.gradient @ self.steps
+        for _ in range(_MOST_SECANT_STEPS):
+            step = inverse @ slope
+            if np.linalg.norm(step) <= _SHORT_STEP:
+                return cast(Fit, fit)
+            fit = self.at(fit.weights + self.steps @ step)
+            fall = slope - (slope := fit.whole.gradient @ self.steps)
+            if fit.log_likelihood < origin.log_likelihood or step @ fall <= 0:
+                break
+            away = np.eye(len(step)) - np.outer(step, fall) / (step @ fall)
+            inverse = away @ inverse @ away.T + np.outer(step, step) / (step @ fall)
+        return cast(Fit, origin)
+
+
 class _Fit(Curved):
     def __init__(self, likelihood: BradleyTerry, weights: Floats) -> None:
-        self._likelihood, self.weights, wins = likelihood, weights, likelihood.wins
+        self._likelihood, self.weights = likelihood, weights
         self.leads: Floats = likelihood.differences @ weights
-        self._right, self._wrong = expit(self.leads), expit(-self.leads)
-        self.log_likelihood = float(wins @ log_expit(self.leads))
-        self.expected_counts = np.append(wins * self._right, wins * self._wrong)
-        self.surprise = np.append(wins * self._wrong, -wins * self._wrong)
+        # The odds of both orders, scaled so that the larger is 1, cannot overflow.
+        behind = np.minimum(self.leads, 0)
+        right, wrong = np.exp(behind), np.exp(behind - self.leads)
+        total = right + wrong
+        self._right, self._wrong = right / total, wrong / total
+        self.log_likelihood = float(likelihood.wins @ (behind - np.log(total)))
+
+    @cached_property
+    def expected_counts(self) -> Floats:  # type: ignore[override]
+        return np.ravel(self._likelihood.wins * [self._right, self._wrong])
+
+    @cached_property
+    def surprise(self) -> Floats:  # type: ignore[override]
+        return np.ravel(self._likelihood.wins * [self._wrong, -self._wrong])
 
     @cached_property
     def _sparse_scores(self) -> Sparse:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from irl_cvx.evidence.likelihood import Fit, LogLikelihood
-from irl_cvx.mdp.arrays import Floats
+from irl_cvx.mdp.arrays import Floats, Mask
 
 _FEWEST_SCORES = 500_000
 _ROUNDING = 1e-13  # of an eigenvalue, relative to the largest
@@ -20,10 +20,6 @@ class Curved(Fit):
     @abstractmethod
     def information(self) -> Floats:
         """Minus the Hessian, of shape (k, k)."""
-
-    @property
-    def least_flow(self) -> float:
-        return float(self.flow.min())
 
 
 def is_worth_condensing(likelihood: LogLikelihood) -> bool:
@@ -58,6 +54,10 @@ class Condensed(LogLikelihood):
     def at(self, weights: Floats, near: Any = None) -> Fit:
         return _CondensedFit(self, self.whole.at(weights, None if near is None else near.whole))
 
+    def invisible(self, fit: Fit, outcomes: Mask, *, threshold: float = 1e-9) -> Floats:
+        """Every fit's scores are `root` turned, so no Hessian is needed."""
+        return self._unseen_by(np.vstack([self.root, 0 * self.sizes]), threshold)
+
     def baselines(self) -> tuple[float, float]:
         return self.whole.baselines()
 
@@ -86,6 +86,11 @@ class _CondensedFit(Fit):
     @cached_property
     def flow(self) -> Floats:
         return np.append(self._eigen[0], min(self.whole.least_flow, 0.0))
+
+    @property
+    def least_flow(self) -> float:
+        """Where the whole's flows show that it is concave, no Hessian is needed."""
+        return 0.0 if self.whole.least_flow >= 0 else super().least_flow
 
     @cached_property
     def expected_counts(self) -> Floats:  # type: ignore[override]

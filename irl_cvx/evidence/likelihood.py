@@ -60,6 +60,10 @@ class Fit(ABC):
         return self.expected_counts
 
     @property
+    def least_flow(self) -> float:
+        return float(self.flow.min())
+
+    @property
     def gradient(self) -> Floats:
         return np.asarray(self.surprise @ self.scores)
 
@@ -126,6 +130,10 @@ class LogLikelihood(ABC):
     def describe(self, outcome: int) -> str:
         """An outcome by its labels, for a message."""
 
+    def head_start(self, origin: Fit) -> Fit:
+        """A fit near the maximum, if there is a cheaper way there than Newton's steps."""
+        return origin
+
     def by_unit(self) -> Sparse | None:
         """`counts` split by independent unit, such as a trajectory, with a row for each.
 
@@ -167,7 +175,10 @@ class LogLikelihood(ABC):
 
     def invisible(self, fit: Fit, outcomes: Mask, *, threshold: float = 1e-9) -> Floats:
         """An orthonormal basis, of shape (k, m), of the steps that leave these outcomes' odds."""
-        triangle = np.linalg.qr(fit.scores[outcomes] / self.sizes, mode="r")
+        return self._unseen_by(fit.scores[outcomes], threshold)
+
+    def _unseen_by(self, rows: Floats, threshold: float) -> Floats:
+        triangle = np.linalg.qr(rows / self.sizes, mode="r")
         _, strengths, directions = np.linalg.svd(triangle)
         rank = np.count_nonzero(strengths > threshold * strengths.max(initial=1.0))
         return np.asarray(np.linalg.qr((directions[rank:] / self.sizes).T)[0])

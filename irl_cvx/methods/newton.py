@@ -62,7 +62,9 @@ class Newton(Method):
         is_free = self.loop.is_only(self.term) and not (self.loop.solver or self.loop.whole)
         self.geometry = Geometry(self.likelihood, self.model.weights, self.origin, is_free=is_free)
         self.loop.objective_scale = self.geometry.unit
-        self._restart(self.origin, self.penalty)
+        is_plain = self.loop.is_only(self.term) and not self.penalty
+        start = self.likelihood.head_start(self.origin) if is_plain else self.origin
+        self._restart(start, self.penalty)
         weights, invisible = self.origin.weights, self.geometry.invisible
         if weights.any():
             with suppress(InputError):  # a loop that the expert never reaches needs them
@@ -186,7 +188,7 @@ class Newton(Method):
         slack = self.loop.tolerance * self.geometry.unit
         uniform, counting = self.likelihood.baselines()
         is_perfect = self.loop.is_only(self.term) and fit.log_likelihood >= counting - slack
-        is_global = converged and (fit.flow.min() >= -slack / 1000 or is_perfect)
+        is_global = converged and (fit.least_flow >= -slack / 1000 or is_perfect)
         proof = "proven global" if is_global else "not proven global"
         verdict = f"Converged; the maximum is {proof}." if converged else "Not converged."
         return Report(

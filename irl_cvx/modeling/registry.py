@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from importlib.metadata import entry_points
+import sys
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
 from irl_cvx.errors import InputError
@@ -17,8 +19,9 @@ def available_objectives() -> list[str]:
     return sorted(entry_points(group=_GROUP).names)
 
 
-def load_factory(name: str) -> Any:
-    """The class or function that is registered under a name."""
+@cache
+def _entry(name: str, *path: str) -> EntryPoint:
+    """The search reads every installed package, so what it finds on a path is kept."""
     found = entry_points(group=_GROUP, name=name)
     if not found:
         raise InputError(
@@ -28,12 +31,18 @@ def load_factory(name: str) -> Any:
     targets = sorted({entry.value for entry in found})
     if len(targets) > 1:
         raise InputError(f"{' and '.join(targets)} both register {name!r}. Uninstall one.")
+    return found[name]
+
+
+def load_factory(name: str) -> Any:
+    """The class or function that is registered under a name."""
+    entry = _entry(name, *sys.path)
     try:
-        factory = found[name].load()
+        factory = entry.load()
         inspect.signature(factory)  # raises unless it can be called
     except (Exception, SystemExit) as error:  # a plugin's code may do anything
         raise InputError(
-            f"The plugin {name!r} ({targets[0]}) failed to import: {type(error).__name__}: {error}"
+            f"The plugin {name!r} ({entry.value}) failed to import: {type(error).__name__}: {error}"
         ) from error
     return factory
 

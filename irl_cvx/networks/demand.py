@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from irl_cvx.mdp.limits import STEP_BYTES, require_room, room_for
 from irl_cvx.networks.reading import known
 from irl_cvx.networks.routing import Block, Routing
 from irl_cvx.networks.streets import Streets
+from irl_cvx.networks.tntp import tntp_demand
 from irl_cvx.networks.turns import Turns
 from irl_cvx.result import Result
 from irl_cvx.tables.sources import Source
@@ -30,6 +33,8 @@ class Demand:
         n_jobs: int | None,
         progress: bool | None,
     ) -> None:
+        if isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".tntp":
+            source = tntp_demand(source)
         self._table = table = streets.reader.open(source, ("origin", "destination", "trips"))
         origin, destination = (known(table, r, streets.nodes) for r in ("origin", "destination"))
         self._listed = table.weights(table["trips"])

@@ -150,8 +150,8 @@ class Network:
         weights : mapping or Result
             Feature name -> weight, or a fit.
         demand : str, path or DataFrame
-            ``origin, destination, trips``, by node. A trip chooses its first link too, and one
-            whose origin is its destination uses no link.
+            ``origin, destination, trips``, by node, or a ``_trips.tntp`` file. A trip chooses its
+            first link too, and one whose origin is its destination uses no link.
         closed : list, optional
             Links that nobody may enter. They stay in the result, with a flow of 0.
         n_jobs : int, optional

@@ -8,10 +8,11 @@ from scipy.sparse.linalg import splu
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.networks.panels import Panels
 from irl_cvx.networks.turns import Turns
 
 _MOST_KEPT_VALUES = 8_000_000
-_COLUMNS_AT_ONCE = 8  # more than these fall out of the cache
+_FEWEST_COLUMNS_FOR_PANELS = 16
 
 
 def no_values() -> InputError:
@@ -49,12 +50,10 @@ class System:
                 self._factors = splu(matrix.tocsc(), diag_pivot_thresh=0.0, relax=1)
             except RuntimeError as error:
                 raise no_values() from error
-        columns = right.reshape(len(right), -1)
-        solution = np.empty(columns.shape)
-        for begin in range(0, columns.shape[1], _COLUMNS_AT_ONCE):
-            span = slice(begin, begin + _COLUMNS_AT_ONCE)
-            solution[:, span] = self._factors.solve(columns[:, span], "T" if transposed else "N")
-        return solution.reshape(right.shape)
+        is_wide = right.size >= _FEWEST_COLUMNS_FOR_PANELS * len(right)
+        if is_wide and not isinstance(self._factors, Panels):
+            self._factors = Panels(self._factors)
+        return np.ascontiguousarray(self._factors.solve(right, "T" if transposed else "N"))
 
     def growth(self) -> float:
         """The largest row sum of ``I + M + M^2 + ...``; inf if it is beyond floating point.

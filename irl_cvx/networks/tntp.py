@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from irl_cvx.errors import InputError
+from irl_cvx.errors import InputError, IRLWarning
+from irl_cvx.mdp.arrays import first
 from irl_cvx.mdp.limits import require_room
 from irl_cvx.tables.sources import MOST_BYTES
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROUNDED_TOTAL = 1e-3
 # Files spell their headers in many ways, but keep this order.
 _LINK_COLUMNS = (
     *("from", "to", "capacity", "length", "free_flow_time"),
@@ -43,6 +46,31 @@ def tntp_links(path: str | os.PathLike[str]) -> tuple[pd.DataFrame, pd.DataFrame
 def tntp_nodes(path: str | os.PathLike[str]) -> pd.DataFrame:
     text = re.sub(r"(?im)^[ \t]*node.*", "", _text(path), count=1)
     return _numbers(path, text, ("node", "x", "y"), least=3)
+
+
+def tntp_demand(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """``origin, destination, trips``, from lists of ``destination : trips;`` under each origin."""
+    import pandas as pd
+
+    text = _text(path)
+    lines = pd.Series(re.sub(r"[<~].*", "", text).split("\n")).str.strip()
+    origins = lines.str.extract(r"(?i)^origin\s*(\d+)$")[0]
+    entries = lines[origins.isna()].str.split(";").explode().str.strip()
+    entries = entries[entries != ""]
+    table = entries.str.extract(r"^(?P<destination>\d+)\s*:\s*(?P<trips>\S+)$")
+    table = table.assign(origin=origins.ffill()).apply(pd.to_numeric, errors="coerce")
+    is_broken = table.isna().any(axis=1).to_numpy()
+    if is_broken.any():
+        raise InputError(
+            f"{path}, line {entries.index[first(is_broken)] + 1}: expected 'destination : trips;' "
+            f"under a line such as 'Origin 1', but found {entries.iloc[first(is_broken)][:80]!r}."
+        )
+    stated = re.search(r"<TOTAL OD FLOW>[ \t]*(\d+\.?\d*(?:[eE]\+?\d+)?)", text)
+    total = table["trips"].sum()
+    if stated and not np.isclose(total, float(stated[1]), rtol=_ROUNDED_TOTAL):
+        message = f"{path} states {stated[1]} trips, but lists {total:g}. It may be cut short."
+        warnings.warn(message, IRLWarning, stacklevel=4)
+    return table.reset_index(drop=True)
 
 
 def _text(path: str | os.PathLike[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 _GRACE = 0.2  # seconds, in which a solver with a time limit of its own returns
 _WAIT_AT_EXIT = 1.0
+_NAME = "irl_cvx solver"
 _NAP = 0.1  # on Windows, Ctrl-C is seen only between waits
 
 
@@ -25,13 +26,21 @@ def watched(call: Callable[[], Any], deadline: float) -> Any:
         except BaseException as error:  # the waiting thread raises it
             outcome.set_exception(error)
 
-    thread = threading.Thread(target=work, name="solver", daemon=True)
-    thread.start()
+    threading.Thread(target=work, name=_NAME, daemon=True).start()
     try:
         while not wait([outcome], _NAP).done:
             if time.perf_counter() > deadline + _GRACE:
                 raise TimeoutError("it ran past the time limit")
     finally:
-        if not outcome.done():  # one that returns while Python shuts down aborts the process
-            atexit.register(thread.join, _WAIT_AT_EXIT)
+        if not outcome.done():
+            atexit.unregister(_wait_for_solvers)
+            atexit.register(_wait_for_solvers)
     return outcome.result()
+
+
+def _wait_for_solvers() -> None:
+    """A solver that returns while Python shuts down aborts the process."""
+    deadline = time.perf_counter() + _WAIT_AT_EXIT
+    for thread in threading.enumerate():
+        if thread.name == _NAME:
+            thread.join(max(deadline - time.perf_counter(), 0.0))

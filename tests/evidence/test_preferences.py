@@ -81,6 +81,23 @@ def test_an_order_without_mistakes_has_no_maximum(form):
     assert "orders every pair rightly" in str(result)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_head_start_changes_neither_weights_nor_verdict(seed, monkeypatch):
+    """Under odd seeds, the one pair that shows the last feature leaves it without a maximum."""
+    random, n = np.random.default_rng(seed), 300
+    differences = random.normal(size=(n, 3)) * [1, 100, 0.01]
+    differences[:, 2] *= np.arange(n) == 0 if seed % 2 else 1
+    differences *= np.where(random.random(n) < expit(differences @ [1, 0.01, 50]), 1, -1)[:, None]
+    mdp, pairs = irl.MDP(np.eye(n + 1)[:, None], 0.9), [([i], [n]) for i in range(n)]
+    expert = irl.Expert.from_preferences(mdp, pairs, counts=random.integers(1, 4, n))
+    plain = irl.Model(mdp, expert, np.vstack([differences, np.zeros(3)])).solve()
+    monkeypatch.setattr(condensed, "_FEWEST_SCORES", 0)
+    ahead = irl.Model(mdp, expert, np.vstack([differences, np.zeros(3)])).solve()
+    np.testing.assert_allclose(ahead.weights, plain.weights, rtol=1e-4)
+    assert (ahead.certificate.figures["penalty"] > 0) == bool(seed % 2)
+    assert seed % 2 or len(ahead.history) == 1
+
+
 def test_preferences_stand_beside_demonstrations():
     problem = Problem()
     (ranked, _, differences), watched = judged(problem, noisy=True), problem.watched(3)
