@@ -8,7 +8,6 @@ import numpy as np
 from irl_cvx.errors import IRLError, IRLWarning, UnboundedError
 from irl_cvx.mdp.arrays import Floats, Indices
 from irl_cvx.methods.completions import planned_pairs, taking
-from irl_cvx.methods.cuts import is_worth_generating, worst
 from irl_cvx.methods.polytope import Polytope, require_dense_rows
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
@@ -17,15 +16,13 @@ from irl_cvx.modeling.terms import Piece, Term
 from irl_cvx.modeling.vocabulary import Vocabulary
 
 _SOME_LEAD = 1e-2
-_NEW_ROWS_PER_ROUND = 300
 
 
 class LargestBall(Method):
     """The radius of a ball of weights inside the expert's rows and the linear constraints.
 
     Where the set proves flat, the ball is confined to it and the round is repeated. Where it is
-    unbounded, a box is added. With few features and many states, the expert's rows are added as the
-    ball crosses them.
+    unbounded, a box is added.
 
     Parameters
     ----------
@@ -59,59 +56,33 @@ class LargestBall(Method):
         )
         completion = None if self.loop.relaxed else self.completion
         self.polytope = Polytope(self.model, completion, stated.constraints)
-        self.is_stated = np.ones(len(self.polytope.rows), dtype=bool)
-        if is_worth_generating(self.model) and not self.loop.whole:
-            self.is_stated[: self.polytope.n_evidence_rows] = False
-            self._state_crossed(np.zeros(self.model.weights.size), 1.0)
-
-    def _state_crossed(self, centre: Floats, radius: float) -> bool:
-        """State some of the rows that this ball crosses, and say whether there were any."""
-        polytope = self.polytope
-        is_open = ~self.is_stated & (polytope.widths > 0)
-        if not is_open.any():
-            return False
-        slacks = (polytope.rows @ centre + polytope.offsets)[is_open]
-        noise = self.loop.tolerance / 100 * max(radius, _SOME_LEAD * np.abs(centre).max())
-        crossed = worst(radius - slacks / polytope.widths[is_open], noise, _NEW_ROWS_PER_ROUND)
-        self.is_stated[np.flatnonzero(is_open)[crossed]] = True
-        return bool(len(crossed))
+        self.n_open = self.polytope.basis.shape[1]  # the directions that no known equality fixes
 
     def build(self) -> Piece:
         polytope, self.radius = self.polytope, cp.Variable(name="radius")
         self.inside = None
         ball = [] if polytope.basis.size else [self.radius == 0]
         if polytope.widths.any():
-            widths = polytope.widths[self.is_stated]
-            self.inside = self.fits(self.radius, polytope.slacks(self.is_stated), widths)
+            self.inside = self.fits(self.radius, polytope.slacks(), polytope.widths)
             ball = [self.inside]
         return self.radius, [*ball, self.optimal, *taking(self.model, self.completion), *self.box]
 
     def refine(self, answer: Answer) -> bool:
         """A radius of 0 means that some rows can only hold as equalities. The duals name them."""
-        if self._state_crossed(answer.weights, float(answer.evaluate(self.radius))):
-            return True
         negligible = self.loop.tolerance * max(answer.unit, np.abs(answer.weights).max())
         if self.inside is None or answer.evaluate(self.radius) > negligible:
             return False
         if not self.loop.is_only(self.term):  # another term may be what keeps the radius down
             answer = self.loop.solve_plain(cp.minimum(self.radius, 1), answer.constraints)
-            if self._state_crossed(answer.weights, answer.value):
-                return True
         duals = answer.dual(self.inside)
         if duals is None or answer.value > negligible:
             return False
-        shares = duals * self.polytope.widths[self.is_stated]
-        flat = np.flatnonzero(self.is_stated)[shares > 1e-3 * shares.max()]
-        self.polytope.flatten(self.polytope.rows[flat])
+        shares = duals * self.polytope.widths
+        self.polytope.flatten(self.polytope.rows[shares > 1e-3 * shares.max()])
         return bool(shares.max() > 0)
 
     def recover(self, error: IRLError) -> bool:
-        if not isinstance(error, UnboundedError):
-            return False
-        if not self.is_stated.all():
-            self.is_stated[:] = True
-            return True
-        if self.box:
+        if self.box or not isinstance(error, UnboundedError):
             return False
         given = [self.optimal, *taking(self.model, self.completion), *self.loop.constraints]
         least = -self.loop.solve(-cp.norm_inf(self.model.weights), given).value
@@ -121,6 +92,11 @@ class LargestBall(Method):
 
     def report(self, answer: Answer) -> Report:
         notes = [f"The set is unbounded, so this is its centre within {box}." for box in self.box]
+        if n_flat := self.n_open - self.polytope.basis.shape[1]:
+            notes.append(
+                f"The set is flat, or thinner than the tolerance, in {n_flat} of {self.n_open} "
+                "directions. The radius holds in the others only."
+            )
         if len(self.completion):
             notes.append(
                 "Actions were fixed in the states where the expert was not seen, so a deeper "

@@ -10,7 +10,7 @@ from scipy.linalg import null_space
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp import bellman
-from irl_cvx.mdp.arrays import Floats, Indices, Mask, largest
+from irl_cvx.mdp.arrays import Floats, Indices, largest
 from irl_cvx.methods.completions import experts, plain_parts, shared_out
 from irl_cvx.modeling.expert_part import ExpertPart
 from irl_cvx.modeling.part import Part
@@ -95,8 +95,6 @@ class Polytope:
         Orthonormal directions in which the known equalities let the weights move.
     widths : ndarray
         The length of each row within those directions; 0 for a row that is constant there.
-    n_evidence_rows : int
-        How many of the rows come before those of the constraints.
     curved : list of cvxpy.Constraint
         The constraints that are left out, since they are not linear in the weights.
     has_free_variables : bool
@@ -122,7 +120,7 @@ class Polytope:
         for rows, ties in map(linear_rows, stated_parts):
             blocks, equalities = [*blocks, rows / (largest(rows) or 1.0)], [*equalities, ties]
         self.rows, self.basis = np.vstack(blocks), np.eye(k)
-        self.offsets, self.n_evidence_rows = np.zeros(len(self.rows)), len(self.rows)
+        self.offsets = np.zeros(len(self.rows))
         stated = list(constraints)
         relaxed = {part.values.id for part in experts(model)} - {v.id for v in self._values}
         plain = [c for c in stated if not any(v.id in relaxed for v in c.variables())]
@@ -187,11 +185,11 @@ class Polytope:
         widths = np.linalg.norm(self.rows @ self.basis, axis=1)
         self.widths = np.where(widths > _PARALLEL * np.linalg.norm(self.rows, axis=1), widths, 0.0)
 
-    def slacks(self, kept: Mask) -> cp.Expression:
-        """These entries of ``rows @ weights + offsets``, in the experts' sparse form if cheaper."""
+    def slacks(self) -> cp.Expression:
+        """``rows @ weights + offsets``, with the expert's rows in their sparse form if cheaper."""
         model, n_own = self._model, sum(len(pairs) for _, pairs, _ in self._sparse)
-        if model.has_few_features or not n_own or not kept.all():
-            return self.rows[kept] @ model.weights + self.offsets[kept]
+        if model.has_few_features or not n_own:
+            return self.rows @ model.weights + self.offsets
         own = [-part.advantages[pairs] / unit for part, pairs, unit in self._sparse]
         if n_own < len(self.rows):
             own.append(self.rows[n_own:] @ model.weights + self.offsets[n_own:])

@@ -11,6 +11,7 @@ from irl_cvx.mdp.arrays import Floats, as_floats
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.methods.clashes import Clash, NamesClash
 from irl_cvx.methods.cuts import Cuts, is_worth_generating, worst
+from irl_cvx.methods.precedents import Precedents
 from irl_cvx.methods.tangents import Region, TangentSum, has_concave_margins, region_row
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
@@ -20,6 +21,7 @@ from irl_cvx.modeling.vocabulary import Vocabulary
 
 _NEW_ROWS_PER_ROUND = 150
 _NEW_DECISIONS_PER_ROUND = 300
+_ROUGH_ROUNDS = 2  # the first answers are too rough to spend variables on
 _NO_RIVALS = (
     "The expert took every distinct action wherever it was seen. For an expert who chooses at "
     "random, use Likelihood()."
@@ -60,6 +62,10 @@ class MarginsAtLeast(Method):
         self.companions: list[Any] = [Region.of(model, loop)] if self.is_concave else []
         if self.cuts is not None and self.is_concave and self.is_optimality:
             self.companions.append(NamesClash(Clash(model, loop, self.cuts)))
+        self.precedents = Precedents(loop, "floors")
+        if self.cuts is not None and not self.is_concave:
+            rows = self.precedents.rows
+            self.cuts.add(rows[self.floors[rows] > -np.inf])
         self.scale = 1.0  # of the values, once an answer shows it
         # A planned expert is optimal only up to rounding, and far from any reward that rounding is
         # all there is to a row. Held exactly, such rows can cut off the true reward, so they get
@@ -99,6 +105,8 @@ class MarginsAtLeast(Method):
         scale, margins = model.scale_of(weights) or self.scale, model.margins_for(weights)
         stated = margins if self.cuts is None else self.cuts.margins_for(weights)
         slip = np.max(self.floors - stated, initial=0.0)  # the solver's own, in the rows it had
+        if self.cuts is not None:
+            self.precedents.keep(weights, stated - self.floors)
         noise = max(slip, 2 * self.room * scale)
         unstated = np.where(stated > margins + noise, self.floors - margins, 0.0)
         new = worst(unstated, noise, _NEW_ROWS_PER_ROUND)
@@ -193,6 +201,29 @@ class SumOfMargins(Method):
             anywhere = np.random.default_rng(0).normal(size=self.model.features.n_features)
             sizes = np.abs(self.groups.minimum(self.model.margins_for(anywhere)))
             self._make_exact(np.argmax(sizes * (self.prices > 0), keepdims=True))
+            self._follow(Precedents(self.loop, "rivals" if self.each_rival else "decisions"))
+
+    def _follow(self, precedents: Precedents) -> None:
+        """Guess as earlier answers did. Groups that were close calls in them get their minimum."""
+        self.precedents = precedents
+        if precedents.earlier:
+            margins = self.model.margins_for(precedents.earlier[-1].weights)
+            self.shares, self.n_guesses = self._guesses(margins), _ROUGH_ROUNDS
+            rows = precedents.rows
+            self._make_exact(rows[(self.prices[rows] > 0) & ~self.is_exact[rows]])
+
+    def _guesses(self, margins: Floats) -> Floats:
+        """All of each group's share goes to its least margin, or none if that is past the cap."""
+        shares, least = np.zeros(len(margins)), self.groups.argmin(margins)
+        shares[least] = margins[least] < self.cap
+        return shares
+
+    def _leads(self, margins: Floats) -> Floats:
+        """How far each group's least margin, or the cap, lies below the next in line."""
+        others, least = margins.copy(), self.groups.argmin(margins)
+        others[least] = np.inf
+        second = np.minimum(self.groups.minimum(others), self.cap)
+        return np.asarray(np.abs(second - margins[least]))
 
     def build(self) -> Piece:
         model, groups = self.model, self.groups
@@ -237,18 +268,17 @@ class SumOfMargins(Method):
         guessed = np.add.reduceat(self.shares * margins, groups.starts)
         guessed = np.where(np.add.reduceat(self.shares, groups.starts) > 0, guessed, self.cap)
         stated = np.minimum(groups.minimum(self.cuts.margins_for(answer.weights)), self.cap)
+        self.precedents.keep(answer.weights, np.where(self.is_exact, self._leads(margins), np.inf))
         excess = self.prices * (np.where(self.is_exact, stated, guessed) - true)
         if excess.sum() <= (self.gap or self.loop.tolerance / 10) * (self.prices @ np.abs(true)):
             return False
-        if self.n_guesses >= 2:  # the first answers are too rough to spend variables on
+        if self.n_guesses >= _ROUGH_ROUNDS:
             rounding = 1e-12 * self.model.scale_of(answer.weights) * self.prices.max()
             wrong = worst(excess, rounding, _NEW_DECISIONS_PER_ROUND)
             if not len(wrong):
                 return False
             self._make_exact(wrong)
-        self.n_guesses += 1
-        self.shares = np.zeros(len(margins))
-        self.shares[groups.argmin(margins)] = true < self.cap
+        self.shares, self.n_guesses = self._guesses(margins), self.n_guesses + 1
         return True
 
     def recover(self, error: IRLError) -> bool:

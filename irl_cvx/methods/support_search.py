@@ -1,15 +1,13 @@
 """Searching for the fewest weights that give the expert a lead on M."""
 
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from irl_cvx.errors import (
-    InfeasibleError,
-    SolverError,
-)
+from irl_cvx.errors import InfeasibleError, SolverError
 from irl_cvx.mdp.arrays import Floats, Mask
 from irl_cvx.methods.completions import UnseenChoice, planned_pairs, taking
 from irl_cvx.methods.polytope import completed_policy, gap_rows, has_room_for_rows
@@ -43,7 +41,11 @@ class SupportSearch:
         self.sizes = np.asarray(abs(self.entries).sum(axis=0))
         self.best: Floats | None = None
         self._given = [optimal, on_m, *loop.constraints]
-        self.relaxation = loop.relaxation(self.lead, self._given)
+
+    @cached_property
+    def relaxation(self) -> cp.Problem:
+        """The convex part of the problem, with all its rows."""
+        return self.loop.relaxation(self.lead, self._given)
 
     @property
     def count(self) -> int:
@@ -58,9 +60,11 @@ class SupportSearch:
 
     def is_hopeless(self, support: Mask, fixed: Any = ()) -> bool:
         """Whether these weights alone give no lead even in the convex relaxation."""
-        constraints = [*self.relaxation.constraints, *self._only(support), *fixed]
+        constraints = [*self._given, *self._only(support), *fixed]
+        # Relaxed values can make the lead unbounded. Without them, a cap only makes solvers wander.
+        lead = self.lead if self.model.is_complete else cp.minimum(self.lead, 1)
         try:
-            most = self.loop.solve_plain(cp.minimum(self.lead, 1), constraints).value
+            most = self.loop.solve(lead, constraints, commit=False).value
         except InfeasibleError:
             return True
         return most <= self.loop.tolerance
@@ -120,7 +124,6 @@ class SupportSearch:
         given = [self._optimal, *self.loop.constraints, *fixed]
         given.append(self.lead >= model.margins_for(self.best).sum() / 2)
         given += [cp.sum(self.entries @ model.weights) == 0] if self.center else []
-        constraints = self.loop.relaxation(self.lead, given).constraints
         shares, support = sizes * np.abs(self.best), self.best != 0
         for smoothing in np.geomspace(0.3, 1e-3, _REWEIGHTINGS):
             if self.count <= self.fewest_possible:
@@ -128,7 +131,7 @@ class SupportSearch:
             prices = sizes * smoothing / (shares / shares.max() + smoothing)
             with suppress(SolverError, InfeasibleError):
                 cost = cp.norm1(cp.multiply(prices, model.weights))
-                shares = sizes * np.abs(self.loop.solve_plain(-cost, constraints).weights)
+                shares = sizes * np.abs(self.loop.solve(-cost, given, commit=False).weights)
                 previous, support = support, shares > 1e-7 * shares.max()
                 if support.sum() < self.count and (support != previous).any():
                     self.attempt(support, fixed)

@@ -5,11 +5,7 @@ from contextlib import suppress
 import cvxpy as cp
 import numpy as np
 
-from irl_cvx.errors import (
-    InfeasibleError,
-    InputError,
-    SolverError,
-)
+from irl_cvx.errors import InfeasibleError, InputError, SolverError
 from irl_cvx.methods.completions import planned_pairs, taking
 from irl_cvx.methods.support_search import SupportSearch
 from irl_cvx.modeling.answer import Answer
@@ -19,6 +15,7 @@ from irl_cvx.modeling.terms import Piece, Term
 from irl_cvx.modeling.vocabulary import Vocabulary
 
 _MOST_WEIGHTS_BY_DEFAULT = 64
+_MOST_ENTRIES_BY_DEFAULT = 1_000_000  # past this, one LP of the proof takes all its time
 _MOST_WEIGHTS = 500
 _SECONDS_BY_DEFAULT = 20.0
 
@@ -127,7 +124,9 @@ class FewestWeights(Method):
             search.prune()
         if search.count <= search.fewest_possible:
             return True, "reweighted L1"
-        is_wanted = n_weights <= _MOST_WEIGHTS_BY_DEFAULT if self.exact is None else self.exact
+        n_entries = n_weights * len(self.model.rivals)
+        is_small = n_weights <= _MOST_WEIGHTS_BY_DEFAULT and n_entries <= _MOST_ENTRIES_BY_DEFAULT
+        is_wanted = is_small if self.exact is None else self.exact
         if is_wanted and loop.takes_integers and search.relaxation.is_lp():
             with suppress(SolverError):
                 return search.prove(None if self.exact else _SECONDS_BY_DEFAULT), "mixed-integer LP"

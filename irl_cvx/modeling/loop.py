@@ -47,6 +47,7 @@ class Session:
     formulations: Formulations = field(default_factory=Formulations)
     whole: bool = False
     relaxed: bool = False
+    commits: bool = True
     # A list makes this a dry run: side problems are put on it instead of being solved.
     skipped: list[Loop] | None = None
 
@@ -163,12 +164,14 @@ class Loop:
         """Raise `SolverError` if the time limit has passed. Call it during long work."""
         self._session.dispatcher.check_clock()
 
-    def solve(self, objective: Any, constraints: Any = ()) -> Answer:
+    def solve(self, objective: Any, constraints: Any = (), *, commit: bool = True) -> Answer:
         """Run a side problem to its end, in a loop of its own on the same solver and clock.
 
-        It takes and raises what `Model.solve` does.
+        It takes and raises what `Model.solve` does. Without `commit`, whatever is not convex stays
+        relaxed, so the value is a bound above the true one.
         """
-        side = Loop(self._model, objective, constraints, self._session)
+        session = self._session if commit else replace(self._session, commits=False)
+        side = Loop(self._model, objective, constraints, session)
         if self._session.skipped is None:
             return side.run()
         self._session.skipped.append(side)
@@ -249,4 +252,5 @@ class Loop:
 
         nodes = list(self.program.nodes.values())
         replies = [reply(node) for node in nodes if not node.term.commits]
-        return any(replies) or any(reply(node) for node in nodes if node.term.commits)
+        committing = (node for node in nodes if node.term.commits and self._session.commits)
+        return any(replies) or any(map(reply, committing))

@@ -48,17 +48,18 @@ class _Triangle:
 class Panels:
     """SuperLU's factors. Making this costs what it takes SuperLU to solve for some 50 columns."""
 
+    @np.errstate(over="ignore", invalid="ignore")  # the caller looks for these in the solution
     def __init__(self, factors: Any) -> None:
         self._lower = _Triangle(factors.L), factors.perm_r.copy()
         self._upper = _Triangle(factors.U.T.tocsc()), factors.perm_c.copy()
 
+    @np.errstate(over="ignore", invalid="ignore")
     def solve(self, right: Floats, trans: str) -> Floats:
         """As `SuperLU.solve`."""
         order = 1 if trans == "N" else -1
         (first, before), (second, after) = (self._lower, self._upper)[::order]
         columns = np.empty(right.shape)
         columns[before] = right
-        with np.errstate(over="ignore", invalid="ignore"):  # the caller looks for these
-            first.solve(columns)
-            second.solve_transposed(columns)
+        first.solve(columns)
+        second.solve_transposed(columns)
         return np.asarray(columns[after])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, Indices
@@ -50,10 +50,10 @@ class System:
                 self._factors = splu(matrix.tocsc(), diag_pivot_thresh=0.0, relax=1)
             except RuntimeError as error:
                 raise no_values() from error
-        is_wide = right.size >= _FEWEST_COLUMNS_FOR_PANELS * len(right)
-        if is_wide and not isinstance(self._factors, Panels):
-            self._factors = Panels(self._factors)
-        return np.ascontiguousarray(self._factors.solve(right, "T" if transposed else "N"))
+        factors = self._factors  # which another thread may replace
+        if right.size >= _FEWEST_COLUMNS_FOR_PANELS * len(right) and isinstance(factors, SuperLU):
+            self._factors = factors = Panels(factors)
+        return np.ascontiguousarray(factors.solve(right, "T" if transposed else "N"))
 
     def growth(self) -> float:
         """The largest row sum of ``I + M + M^2 + ...``; inf if it is beyond floating point.

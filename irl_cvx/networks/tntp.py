@@ -57,6 +57,8 @@ def tntp_demand(path: str | os.PathLike[str]) -> pd.DataFrame:
     origins = lines.str.extract(r"(?i)^origin\s*(\d+)$")[0]
     entries = lines[origins.isna()].str.split(";").explode().str.strip()
     entries = entries[entries != ""]
+    if entries.empty:
+        raise InputError(f"{path} lists no trips.")
     table = entries.str.extract(r"^(?P<destination>\d+)\s*:\s*(?P<trips>\S+)$")
     table = table.assign(origin=origins.ffill()).apply(pd.to_numeric, errors="coerce")
     is_broken = table.isna().any(axis=1).to_numpy()

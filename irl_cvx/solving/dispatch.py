@@ -23,7 +23,7 @@ from irl_cvx.solving.templates import Templates
 Checked = TypeVar("Checked")
 
 # A solver that cannot be stopped is done with so many unknowns in about a second.
-_MOST_UNKNOWNS_UNWATCHED = 20_000
+_MOST_UNKNOWNS_UNWATCHED, _MOST_DENSE_UNKNOWNS_UNWATCHED = 20_000, 1000
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,9 @@ class Runner:
         """
         deadline = min(self.time_limit or np.inf, self.elapsed + (seconds or np.inf))
         backends = [self.backend] if self.backend else choice.preference(problem, structure)
-        if deadline < np.inf and structure.n_unknowns > _MOST_UNKNOWNS_UNWATCHED:
+        is_dense = structure.fills_in or structure.has_dense_columns
+        most = _MOST_DENSE_UNKNOWNS_UNWATCHED if is_dense else _MOST_UNKNOWNS_UNWATCHED
+        if deadline < np.inf and structure.n_unknowns > most:
             backends.sort(key=lambda backend: backend.holds_interpreter)
         failures: dict[str, str] = {}
         for call, compiled in self._calls(problem, backends, structure, deadline):

@@ -26,8 +26,9 @@ class Sparsest(Term):
     ----------
     exact : bool, optional
         Whether to run the mixed-integer LP. By default it gets 20 seconds, if there are at most 64
-        weights, the constraints are linear and the solver takes integers. With True it runs to
-        the end, on at most 500 weights, and a failure to prove is an error.
+        weights, weights times rivals is at most a million, the constraints are linear and the
+        solver takes integers. With True it runs to the end, on at most 500 weights, and a failure
+        to prove is an error.
     center : bool, optional
         Whether to require ``sum R = 0``, as for `Feasibility`.
     """

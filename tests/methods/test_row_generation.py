@@ -1,12 +1,15 @@
 """Generated rows give the optimum of the program that states them all."""
 
+from itertools import combinations
+
 import cvxpy as cp
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 import irl_cvx as irl
 from irl_cvx.methods import MarginsAtLeast, Method, SumOfMargins, cuts
-from irl_cvx.objectives import L1, Bounded, ExpertOptimal, StrictMargin
+from irl_cvx.objectives import L1, Bounded, ExpertOptimal, MarginL1, Sparsest, StrictMargin
 from irl_cvx.plugin import Report
 from tests import textbook
 
@@ -46,6 +49,34 @@ def test_floors(case):
     assert -model.solve(-L1(), [MarginsAtLeast(model, floors)]).value == pytest.approx(
         best, rel=1e-5
     )
+
+
+def test_a_path_starts_each_penalty_from_its_neighbours(case, monkeypatch):
+    model, rows = case
+    w, price, expected = cp.Variable(5), cp.Parameter(nonneg=True), []
+    least = cp.minimum(rows[:, 0] @ w, rows[:, 1] @ w)
+    gain = cp.sum(least) / 0.9 - price * cp.norm1(w)
+    by_hand = cp.Problem(cp.Maximize(gain), [least >= 0, cp.abs(w) <= 1])
+    penalties = np.linspace(0, model.solve(MarginL1()).details["l1_max"], 9)
+    for price.value in penalties:
+        expected.append(by_hand.solve("HIGHS"))
+    runs, run = [], irl.run.Run.run
+    monkeypatch.setattr(irl.run.Run, "run", lambda self: runs.append(self) or run(self))
+    np.testing.assert_allclose(irl.analysis.l1_path(model, penalties).values, expected, atol=1e-5)
+    assert len(runs[-1].history) == 1
+
+
+def test_the_sparsest_reward_has_as_few_weights_as_any(case):
+    model, rows = case
+    margins = rows.reshape(120, 5)
+
+    def has_a_lead(support):
+        kept = margins[:, list(support)]
+        return linprog(-kept.sum(axis=0), -kept, np.zeros(120), bounds=(-1, 1)).fun < -1e-6
+
+    fewest = next(n for n in range(1, 6) if any(map(has_a_lead, combinations(range(5), n))))
+    result = model.solve(Sparsest())
+    assert (result.value, result.optimality) == (-fewest, "global")
 
 
 def test_the_default_leaves_no_tie(case):

@@ -120,3 +120,32 @@ def test_tntp_zones_are_not_passed_through(tmp_path):
         net.write_text(head + text)
         with pytest.raises(InputError, match=message):
             Network.from_tntp(net)
+
+
+def test_tntp_demand(tmp_path):
+    links = pd.DataFrame({"link": list("abc"), "from": [1, 2, 3], "to": [2, 3, 1]})
+    network, path = Network(links), tmp_path / "ring_trips.tntp"
+    head = "<NUMBER OF ZONES> 3\n<TOTAL OD FLOW> 35.5\n<END OF METADATA>\n\n"
+    rows = [
+        "Origin \t1 ",
+        "  1 :  0.0;  2 : 10.0;",
+        " 3 :20.0; ",
+        "",
+        "Origin 2",
+        "Origin 3",
+        "2 : 5.5;",
+    ]
+    path.write_text(head + "\r\n".join(rows), encoding="utf-8-sig")
+    assert network.flows({"constant": -50}, path).tolist() == pytest.approx([35.5, 20, 5.5])
+    path.write_text(head + "\n".join(rows[:3]))
+    with pytest.warns(IRLWarning, match=r"states 35\.5 trips, but lists 30"):
+        network.flows({"constant": -50}, path)
+    for text, message in (
+        ("2 : 1;", "line 5: expected"),
+        ("Origin 1\n2 : 1,5;", "line 6: .* found '2 : 1,5'"),
+        ("Origin 1\n9 : 35.5;", "9"),
+        ("", "no trips"),
+    ):
+        path.write_text(head + text)
+        with pytest.raises(InputError, match=message):
+            network.flows({"constant": -50}, path)

@@ -2,6 +2,7 @@
 
 import threading
 
+import cvxpy as cp
 import pytest
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
@@ -9,6 +10,7 @@ import irl_cvx as irl
 from irl_cvx.methods import Method
 from irl_cvx.objectives import MarginL1
 from irl_cvx.solving import compiled, dispatch
+from irl_cvx.solving.backend import Structure
 
 
 def test_a_solver_that_never_returns_is_given_up_on(klein, monkeypatch):
@@ -42,3 +44,12 @@ def test_under_a_limit_a_large_program_goes_to_a_solver_that_can_be_stopped(klei
     monkeypatch.setattr(dispatch, "_MOST_UNKNOWNS_UNWATCHED", 0)
     assert klein.solve(MarginL1(1)).solver == "PIQP"
     assert klein.solve(MarginL1(1), time_limit=600).solver == "CLARABEL"
+
+
+def test_a_dense_program_is_large_with_far_fewer_unknowns():
+    structure = Structure(2000, False, has_graph=True, fills_in=True, has_dense_columns=False)
+    runner = dispatch.Runner(1e-6, time_limit=600)
+    with pytest.raises(irl.SolverError):
+        runner.run(cp.Problem(cp.Minimize(cp.abs(cp.Variable()))), structure, lambda _: "refused")
+    order = list(dict.fromkeys(attempt.solver for attempt in runner.attempts))
+    assert order[-1] == "PIQP"

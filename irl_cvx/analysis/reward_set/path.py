@@ -12,6 +12,7 @@ from irl_cvx.batches import run_batch
 from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InputError
 from irl_cvx.mdp.arrays import Floats, as_floats, require_number
+from irl_cvx.methods.precedents import Precedent, hand_to, left_by
 from irl_cvx.model import Model
 from irl_cvx.modeling.terms import Term
 from irl_cvx.objectives import L1, Margin, MarginL1
@@ -26,6 +27,10 @@ class _Point(NamedTuple):
     weights: Floats
     value: float
     is_best: bool
+    precedents: list[Precedent]
+
+
+_Task = tuple[float, list[Precedent]]  # a penalty, and what the nearest solved ones left
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -89,9 +94,9 @@ def l1_path(
     grid = np.linspace(0, 1.05 * l1_max or 1.0, _N_PENALTIES) if given is None else given
     distinct, places = np.unique(grid, return_inverse=True)
 
-    def solve(wanted: Floats) -> Iterator[_Point]:
-        objectives = [MarginL1(penalty, r_max=r_max) for penalty in wanted.tolist()]
-        jobs = [(*job, solver) for job in solving.share_out(model, constraints, objectives, n_jobs)]
+    def solve(tasks: list[_Task]) -> Iterator[_Point]:
+        shares = solving.share_out(model, constraints, tasks, n_jobs)
+        jobs = [(*share, r_max, solver) for share in shares]
         for batch in run_batch(_points, jobs, title="", n_jobs=n_jobs, progress=False):
             yield from batch
 
@@ -100,7 +105,7 @@ def l1_path(
         for place, point in _bisect(distinct, solve):
             points[place] = point
             advance("")
-    weights, values, are_best = zip(*(points[place] for place in places), strict=True)
+    weights, values, are_best, _ = zip(*(points[place] for place in places), strict=True)
     return L1Path(
         penalties=grid,
         weights=np.array(weights),
@@ -111,16 +116,18 @@ def l1_path(
 
 
 def _bisect(
-    penalties: Floats, solve: Callable[[Floats], Iterator[_Point]]
+    penalties: Floats, solve: Callable[[list[_Task]], Iterator[_Point]]
 ) -> Iterator[tuple[int, _Point]]:
     """The best value is convex in the penalty, so a reward best at two is best between them."""
     solved: dict[int, _Point] = {}
-    gaps, wanted = [(0, len(penalties) - 1)], sorted({0, len(penalties) - 1})
+    gaps = [(0, len(penalties) - 1)]
+    wanted: dict[int, list[Precedent]] = {0: [], len(penalties) - 1: []}
     while wanted:
-        for place, point in zip(wanted, solve(penalties[wanted]), strict=True):
+        tasks = [(float(penalties[place]), known) for place, known in wanted.items()]
+        for place, point in zip(wanted, solve(tasks), strict=True):
             solved[place] = point
             yield place, point
-        wide, gaps, wanted = [(low, high) for low, high in gaps if high > low + 1], [], []
+        wide, gaps, wanted = [(low, high) for low, high in gaps if high > low + 1], [], {}
         for low, high in wide:
             left, right = solved[low], solved[high]
             line = right.value + (penalties[high] - penalties) * np.abs(right.weights).sum()
@@ -128,13 +135,18 @@ def _bisect(
             if left.is_best and right.is_best and left.value - line[low] <= _SAME_VALUE * gain:
                 yield from ((n, right._replace(value=line[n])) for n in range(low + 1, high))
             else:
-                wanted.append(middle := (low + high) // 2)
+                middle = (low + high) // 2
+                wanted[middle] = [*left.precedents, *right.precedents]
                 gaps += [(low, middle), (middle, high)]
 
 
 def _points(
-    model: Model, terms: Sequence[Term], objectives: Sequence[Term], solver: str | None
+    model: Model, terms: Sequence[Term], tasks: Sequence[_Task], r_max: float, solver: str | None
 ) -> list[_Point]:
-    runs = (Run(model, goal, terms, solver=solver) for goal in objectives)
-    solved = ((run, run.run()) for run in runs)
-    return [_Point(answer.weights, answer.value, run.is_best(answer)) for run, answer in solved]
+    points = []
+    for penalty, precedents in tasks:
+        run = Run(model, MarginL1(penalty, r_max=r_max), terms, solver=solver)
+        hand_to(run, precedents)
+        answer = run.run()
+        points.append(_Point(answer.weights, answer.value, run.is_best(answer), left_by(run)))
+    return points
