@@ -6,6 +6,7 @@ from scipy.optimize import linprog
 
 from irl_cvx.errors import InputError
 from irl_cvx.networks import system
+from irl_cvx.networks.panels import Panels
 from tests.networks.towns import (
     TRUTH,
     dense_log_likelihood,
@@ -125,22 +126,36 @@ def test_baselines_count_the_options_and_the_choices():
 def test_one_factorisation_serves_all_blocks_and_derivatives_wait(monkeypatch):
     links = grid(12, 12)
     likelihood = logit(links, sample(links, 300, 1))
-    n, factorise, columns = len(set(likelihood.trips.destinations)), system.splu, []
+    n, columns = len(set(likelihood.trips.destinations)), []
+    factorise, solve = system.splu, system.System.solve
 
-    class Counting:
-        def __init__(self, *arguments, **options):
-            self.factors = factorise(*arguments, **options)
-            columns.append(0)
+    def counting(self, right, **options):
+        solution = solve(self, right, **options)
+        columns[-1] += right.size // len(right)
+        return solution
 
-        def solve(self, right, how):
-            columns[-1] += right.size // len(right)
-            return self.factors.solve(right, how)
-
-    monkeypatch.setattr(system, "splu", Counting)
+    monkeypatch.setattr(system, "splu", lambda *a, **k: columns.append(0) or factorise(*a, **k))
+    monkeypatch.setattr(system.System, "solve", counting)
     fit = likelihood.at(WEIGHTS)
     assert columns == [1 + n]
     hessian(fit)
     assert columns == [1 + 5 * n]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_panels_keep_every_digit_of_tiny_values(transposed):
+    links = grid(30, 3)
+    turns = logit(links, sample(links, 30, 1)).streets.turns
+    rewards = np.random.default_rng(0).uniform(-15, -5, len(turns))
+    sources = np.eye(turns.n_links)[:, :40]
+    equation = system.System(turns, rewards)
+    step = turns.matrix(np.exp(rewards)).T if transposed else turns.matrix(np.exp(rewards))
+    expected = sources
+    for _ in range(200):
+        expected = sources + step @ expected
+    assert expected.min() < 1e-100
+    np.testing.assert_allclose(equation.solve(sources, transposed=transposed), expected, rtol=1e-12)
+    assert isinstance(equation._factors, Panels)
 
 
 def test_workers_give_the_same_fit():
