@@ -84,7 +84,8 @@ class BradleyTerry(LogLikelihood):
 class _Condensed(Condensed):
     def head_start(self, origin: Any) -> Fit:
         """BFGS, whose steps need no Hessian. They keep their length where there is no maximum."""
-        fit, wins = origin, self.whole.counts[self.whole.counts > 0]
+        fit: Any = origin
+        wins = self.whole.counts[self.whole.counts > 0]
         inverse = 4 / wins.mean() * np.eye(len(self.root))  # exact at 0, for equal counts
         slope = fit.whole.gradient @ self.steps
         for _ in range(_MOST_SECANT_STEPS):

@@ -60,7 +60,7 @@ def tntp_demand(path: str | os.PathLike[str]) -> pd.DataFrame:
     if entries.empty:
         raise InputError(f"{path} lists no trips.")
     table = entries.str.extract(r"^(?P<destination>\d+)\s*:\s*(?P<trips>\S+)$")
-    table = table.assign(origin=origins.ffill()).apply(pd.to_numeric, errors="coerce")
+    table = pd.DataFrame(table.assign(origin=origins.ffill()).apply(pd.to_numeric, errors="coerce"))
     is_broken = table.isna().any(axis=1).to_numpy()
     if is_broken.any():
         raise InputError(
