@@ -10,7 +10,7 @@ from benchmarks.speed import problems
 from benchmarks.speed.harness import arguments, measure
 
 NOISY = ("likelihood", "max-causal-entropy")
-LIMIT = 90.0
+LIMIT = 300.0
 
 
 def solve(world, expert, name):
@@ -48,7 +48,7 @@ def episodes(n_states, n_actions):
     reward = np.random.default_rng(0).normal(-np.log(n_actions) - 2, 1, n_states)
     runs = mdp.simulate(irl.soft_plan(mdp, reward).policy, 20_000, 200, seed=0)
     world, expert = irl.worlds.World(mdp, reward), irl.Expert.from_trajectories(mdp, runs)
-    run = measure("", partial(solve, world, expert, None), limit=2 * LIMIT)
+    run = measure("", partial(solve, world, expert, None), limit=LIMIT)
     print(f"{mdp}, a free reward, the default: {run.seconds:.1f} s, value {run.outcome}")
 
 

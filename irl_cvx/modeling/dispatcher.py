@@ -73,10 +73,13 @@ def _structure(program: Program, problem: cp.Problem) -> Structure:
     sizes = [variable.size for variable in program.variables]
     # A variable with an entry per state puts the MDP's graph in the matrix.
     has_graph = mdp.has_table and max(sizes) >= mdp.n_states
+    metrics = problem.size_metrics
+    n_constraints = metrics.num_scalar_eq_constr + metrics.num_scalar_leq_constr
     return Structure(
         n_unknowns=sum(sizes),
         has_cones=not problem.is_qp(),
         has_graph=has_graph,
         fills_in=has_graph and mdp.fills_in,
         has_dense_columns=has_graph and features.matrix.nnz > _DENSE_COLUMN * features.n_features,
+        n_rows=n_constraints + metrics.max_data_dimension,  # a hinge or a minimum brings rows too
     )

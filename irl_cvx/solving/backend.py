@@ -32,6 +32,8 @@ class Structure:
         Whether that graph makes the factor close to dense.
     has_dense_columns : bool
         Whether some unknowns each meet many of the graph's rows.
+    n_rows : int
+        Roughly how many constraints the solver will see.
     """
 
     n_unknowns: int = 0
@@ -39,6 +41,7 @@ class Structure:
     has_graph: bool = False
     fills_in: bool = False
     has_dense_columns: bool = False
+    n_rows: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ _CONIC = (LP, QP, SOCP, EXPONENTIAL)
 _HIGHS_TOLERANCES = ("primal_feasibility_tolerance", "dual_feasibility_tolerance")
 # HiGHS drops entries below 1e-9 by default, which matter where duals are large.
 _HIGHS = {"qp_iteration_limit": 100_000, "small_matrix_value": 1e-12}
+_PRIMAL_SIMPLEX = 4
 _SCS_SIGINT, _ECOS_SIGINT = -5, -4
 
 
@@ -17,6 +18,12 @@ def _clarabel_factorisation(structure: Structure, attempt: int) -> dict[str, Any
         # Refining through a dense factor is slow, and the check says if it was needed.
         options["iterative_refinement_enable"] = False
     return options
+
+
+def _highs_pivots(structure: Structure, attempt: int) -> dict[str, Any]:
+    """Simplex needs a pivot or two a row, but among many ties it can circle for ever."""
+    most = 20_000 + 20 * (structure.n_rows + structure.n_unknowns)
+    return {"simplex_iteration_limit": min(int(most), 2**31 - 1)}
 
 
 CLARABEL = Backend(
@@ -57,7 +64,10 @@ HIGHS = Backend(
         (1, {**_HIGHS, "qp_regularization_value": 1e-12}),
         (0.1, {**_HIGHS, "qp_regularization_value": 1e-14, "presolve": "off"}),
         (1, {**_HIGHS, "solver": "ipm"}),
+        # The dual simplex, which also follows "ipm", gives up where duals are very large.
+        (1, {**_HIGHS, "simplex_strategy": _PRIMAL_SIMPLEX}),
     ),
+    tune=_highs_pivots,
     nest="highs_options",
     ranks={"lp": 1, "sparse": 3, "dense": 3, "integer": 1},
     fails_fast=True,

@@ -119,3 +119,12 @@ def test_margins_that_fade_to_rounding_leave_the_default_its_answer():
     earned = world.true_return(world.mdp.plan(result.reward).policy)
     assert earned == pytest.approx(world.true_return(world.expert.policy), rel=1e-4)
     assert all(attempt.solver != "SCS" for attempt in result.attempts)
+
+
+@pytest.mark.parametrize("seed", [2, 3], ids=["huge duals", "circling simplex"])
+def test_the_default_gets_past_programs_that_defeat_the_dual_simplex(seed):
+    world = irl.worlds.block_gridworld(64, 8, seed=seed)
+    result = irl.Model(world.mdp, world.expert, world.features).solve(time_limit=120)
+    earned = world.true_return(world.mdp.plan(result.reward).policy)
+    assert earned == pytest.approx(world.true_return(world.expert.policy), rel=1e-4)
+    assert all(attempt.solver != "SCS" for attempt in result.attempts)
