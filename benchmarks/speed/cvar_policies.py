@@ -54,7 +54,7 @@ def main() -> None:
         draws = draws_for(world, SPREADS[name])
         generated = measure("irl_cvx, solver=None", partial(ours, world, draws))
         whole = [
-            measure(f"occupancy LP, {solver}", partial(by_hand, world, draws, solver), limit=120)
+            measure(f"occupancy LP, {solver}", partial(by_hand, world, draws, solver), limit=60)
             for solver in solvers
         ]
         title = f"CVaR over {name} draws, {world.mdp.n_states:,} states"

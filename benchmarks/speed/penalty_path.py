@@ -49,6 +49,7 @@ def main() -> None:
         top = 1.05 * model_of(world).solve(MarginL1()).details["l1_max"]
         penalties, runs = np.linspace(0, top, 5 if options.quick else 50), []
         for way in (separately, with_a_parameter, as_a_path):
+            way(world, penalties[-1:])  # loads whatever it imports
             began = time.perf_counter()
             runs.append((np.array(way(world, penalties)), time.perf_counter() - began))
             (first, unit), (values, seconds) = runs[0], runs[-1]

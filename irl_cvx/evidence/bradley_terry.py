@@ -5,15 +5,14 @@ from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import xlogy
+from scipy.special import expit, xlogy
 
 from irl_cvx.evidence.comparisons import Comparisons
 from irl_cvx.evidence.condensed import Condensed, Curved, is_worth_condensing
 from irl_cvx.evidence.likelihood import Fit, Implicit, LogLikelihood
-from irl_cvx.mdp.arrays import Floats, Sparse, scale_rows
+from irl_cvx.mdp.arrays import Floats, Sparse, gram, scale_rows
 
 _MOST_CONDENSED_FEATURES = 200
-_ROWS_AT_ONCE = 1024  # which stay in the cache
 _MOST_SECANT_STEPS = 30
 _SHORT_STEP = 3e-6  # in all the leads together; Newton's method stops at 1e-5
 
@@ -22,11 +21,18 @@ class BradleyTerry(LogLikelihood):
     """``sum count * log sigmoid(return(better) - return(worse))``.
 
     Its outcomes are each pair as it was judged, and then each pair the other way round.
+    `factors` are two matrices whose product is `differences`, up to rounding.
     """
 
-    def __init__(self, comparisons: Comparisons, differences: Any, sizes: Floats) -> None:
+    def __init__(
+        self,
+        comparisons: Comparisons,
+        differences: Any,
+        sizes: Floats,
+        factors: tuple[Sparse, Sparse],
+    ) -> None:
         self.comparisons, self.sizes, self.wins = comparisons, sizes, comparisons.counts
-        self.differences = differences
+        self.differences, self._factors = differences, factors
         self.counts = np.append(self.wins, 0 * self.wins)
         self.is_watched = self.is_relevant = np.tile(self.wins > 0, 2)
 
@@ -37,9 +43,15 @@ class BradleyTerry(LogLikelihood):
         """``differences' diag(shares) differences``."""
         if sp.issparse(self.differences):
             return np.asarray((self.differences.T @ scale_rows(self.differences, shares)).toarray())
-        spans = (slice(at, at + _ROWS_AT_ONCE) for at in range(0, len(shares), _ROWS_AT_ONCE))
-        blocks = (np.sqrt(shares[span, None]) * self.differences[span] for span in spans)
-        return np.asarray(sum(rows.T @ rows for rows in blocks))
+        return gram(self.differences, shares)
+
+    def slope_at(self, weights: Floats) -> Floats:
+        """The gradient alone, through the factors where short segments make them the smaller."""
+        is_shorter = sum(factor.size for factor in self._factors) < self.differences.size / 2
+        if not is_shorter:
+            return self.at(weights).gradient
+        changes, features = self._factors
+        return np.asarray(self.wins * expit(changes @ (features @ -weights)) @ changes @ features)
 
     def condensed(self) -> LogLikelihood:
         if len(self.sizes) > _MOST_CONDENSED_FEATURES or not is_worth_condensing(self):
@@ -84,17 +96,17 @@ class BradleyTerry(LogLikelihood):
 class _Condensed(Condensed):
     def head_start(self, origin: Any) -> Fit:
         """BFGS, whose steps need no Hessian. They keep their length where there is no maximum."""
-        fit: Any = origin
-        wins = self.whole.counts[self.whole.counts > 0]
-        inverse = 4 / wins.mean() * np.eye(len(self.root))  # exact at 0, for equal counts
-        slope = fit.whole.gradient @ self.steps
+        whole, weights = cast(BradleyTerry, self.whole), origin.weights
+        # This inverse Hessian is exact at 0, for equal counts.
+        inverse = 4 / whole.wins[whole.wins > 0].mean() * np.eye(len(self.root))
+        slope = whole.slope_at(weights) @ self.steps
         for _ in range(_MOST_SECANT_STEPS):
             step = inverse @ slope
             if np.linalg.norm(step) <= _SHORT_STEP:
-                return cast(Fit, fit)
-            fit = self.at(fit.weights + self.steps @ step)
-            fall = slope - (slope := fit.whole.gradient @ self.steps)
-            if fit.log_likelihood < origin.log_likelihood or step @ fall <= 0:
+                return cast(Fit, max(origin, self.at(weights), key=lambda fit: fit.log_likelihood))
+            weights = weights + self.steps @ step
+            fall = slope - (slope := whole.slope_at(weights) @ self.steps)
+            if not step @ fall > 0:
                 break
             away = np.eye(len(step)) - np.outer(step, fall) / (step @ fall)
             inverse = away @ inverse @ away.T + np.outer(step, step) / (step @ fall)

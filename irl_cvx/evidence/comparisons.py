@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 
 from irl_cvx.errors import InputError
 from irl_cvx.evidence.recordings import read_trajectories
-from irl_cvx.mdp.arrays import Floats, Indices, Sparse, as_floats, first
+from irl_cvx.mdp.arrays import Floats, Indices, Sparse, as_floats, first, row_spans
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
@@ -66,16 +66,20 @@ class Comparisons:
         times = np.ones(len(better)) if counts is None else as_floats(counts, "counts")
         return cls(segments, better, better + 1, times)
 
-    def differences(self, features: Features) -> Sparse | Floats:
+    def changes(self, features: Features) -> Sparse:
+        """The better segment's discounted visits less the worse one's, with a row per pair."""
+        visits = self.segments.visits(features)
+        return visits[self.better] - visits[self.worse]
+
+    def differences(self, changes: Sparse, features: Features) -> Sparse | Floats:
         """The matrix that takes weights to ``return(better) - return(worse)``."""
-        visits, matrix = self.segments.visits(features), features.matrix
-        is_dense = 8 * matrix.nnz > np.prod(matrix.shape)
-        changes = visits[self.better] - visits[self.worse]
+        matrix = features.matrix
         # The same features, summed in another order, must not seem to differ.
         noise = 1e-14 * self.segments.lengths.max() * features.sizes
-        if is_dense:
+        if 8 * matrix.nnz > np.prod(matrix.shape):
             dense: Floats = changes @ matrix.toarray()
-            dense[(dense < noise) & (dense > -noise)] = 0.0
+            for span in row_spans(*dense.shape):
+                np.putmask(dense[span], np.abs(dense[span]) < noise, 0.0)
             return dense
         differences = sp.csr_array(changes @ matrix)
         differences.data[np.abs(differences.data) < noise[differences.indices]] = 0.0

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from irl_cvx.mdp.arrays import Floats, Mask, Sparse
+from irl_cvx.mdp.arrays import Floats, Mask, Sparse, row_spans
 
 _MOST_FEATURES_TO_FACTOR = 1024
 _MOST_SCORES = 20_000_000
@@ -178,7 +178,8 @@ class LogLikelihood(ABC):
         return self._unseen_by(fit.scores[outcomes], threshold)
 
     def _unseen_by(self, rows: Floats, threshold: float) -> Floats:
-        triangle = np.linalg.qr(rows / self.sizes, mode="r")
+        triangles = [np.linalg.qr(rows[at] / self.sizes, mode="r") for at in row_spans(*rows.shape)]
+        triangle = np.linalg.qr(np.vstack([rows[:0], *triangles]), mode="r")
         _, strengths, directions = np.linalg.svd(triangle)
         rank = np.count_nonzero(strengths > threshold * strengths.max(initial=1.0))
         return np.asarray(np.linalg.qr((directions[rank:] / self.sizes).T)[0])

@@ -139,6 +139,23 @@ def scale_rows(matrix: Sparse, factors: Any) -> Sparse:
     return scaled
 
 
+def row_spans(n_rows: int, n_columns: int) -> list[slice]:
+    """Blocks of a tall dense matrix that are small enough to stay in the processor's cache."""
+    height = max(1024, 8 * n_columns)
+    return [slice(at, at + height) for at in range(0, n_rows, height)]
+
+
+def gram(matrix: Floats, shares: Floats) -> Floats:
+    """``matrix' diag(shares) matrix``, for shares that are not negative."""
+    total = np.zeros((matrix.shape[1],) * 2)
+    for span in row_spans(*matrix.shape):
+        used = np.flatnonzero(shares[span])
+        rows = matrix[span][used]
+        rows *= np.sqrt(shares[span][used, None])
+        total += rows.T @ rows
+    return total
+
+
 def largest(values: Any) -> float:
     """The largest absolute entry, or 0 if there is none."""
     return float(np.max(np.abs(values), initial=0.0))

@@ -11,7 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg, splu
 from irl_cvx.clock import tick
 from irl_cvx.errors import InputError
 from irl_cvx.evidence.likelihood import Fit, Implicit, LogLikelihood
-from irl_cvx.mdp.arrays import Floats
+from irl_cvx.mdp.arrays import Floats, gram
 
 _MOST_DENSE_FEATURES = 200
 _FEWEST_ROWS_FOR_GRAM = 2000
@@ -84,24 +84,42 @@ class Expansion:
 
     def _in_weights(self, step: cp.Expression) -> cp.Expression:
         """The exact Hessian, with its eigenvalues kept from 0 relative to a concave bound."""
-        centre, geometry, rows = self.centre, self._geometry, self._geometry.relevant
-        curvature = self._curvature[rows]
+        geometry = self._geometry
         anchors = np.linalg.qr(geometry.invisible * geometry.sizes[:, None])[0].T * geometry.sizes
-        anchors *= np.sqrt(1e-5 * geometry.unit)
-        extra, n = np.vstack([np.diag(self._ridge), anchors]), len(curvature)
-        stacked = np.empty((n + len(extra), len(self._ridge)))
-        scores = centre.scores if rows.all() else centre.scores[rows]
-        np.multiply(scores, np.sqrt(curvature)[:, None], out=stacked[:n])
-        stacked[n:] = extra
-        basis, bound = _orthogonalised(stacked)
-        shares = np.append((centre.flow + self._floor)[rows] / curvature, np.ones(len(extra)))
-        eigenvalues, axes = np.linalg.eigh((basis.T * shares) @ basis)
+        extra = np.vstack([np.diag(self._ridge), np.sqrt(1e-5 * geometry.unit) * anchors])
+        bound, hessian, slope = self._by_gram(extra) or self._by_qr(extra)
+        eigenvalues, axes = np.linalg.eigh(hessian)
         stretch = np.sqrt(np.clip(np.abs(eigenvalues), 0.05, 1.0))
         self._root = stretch[:, None] * (axes.T @ bound)
-        pull = centre.surprise[rows] / np.sqrt(curvature), -self._ridge * centre.weights
-        target = np.concatenate([*pull, np.zeros(len(anchors))]) @ basis @ axes / stretch
+        target = slope @ axes / stretch
         miss = _squares(self._root @ step - target, float(np.linalg.norm(target)))
         return (target @ target - miss) / 2
+
+    def _by_qr(self, extra: Floats) -> tuple[Floats, Floats, Floats]:
+        """A root R of the bound, then minus the Hessian and the gradient in ``R @ step``."""
+        centre, rows = self.centre, self._geometry.relevant
+        roots = np.sqrt(self._curvature[rows])
+        basis, bound = np.linalg.qr(np.vstack([centre.scores[rows] * roots[:, None], extra]))
+        shares = np.append((centre.flow + self._floor)[rows] / roots**2, np.ones(len(extra)))
+        pull = np.append(centre.surprise[rows] / roots, -self._ridge * centre.weights)
+        return bound, (basis.T * shares) @ basis, pull @ basis[: len(pull)]
+
+    def _by_gram(self, extra: Floats) -> tuple[Floats, Floats, Floats] | None:
+        """The same, many times faster for many outcomes, if they are conditioned well enough."""
+        centre, rows = self.centre, self._geometry.relevant
+        if rows.sum() <= _FEWEST_ROWS_FOR_GRAM:
+            return None
+        whole = gram(centre.scores, self._curvature * rows) + extra.T @ extra
+        norms = np.sqrt(whole.diagonal())
+        strengths, axes = np.linalg.eigh(whole / np.outer(norms, norms))
+        if strengths[0] <= 1e-10 * strengths[-1]:
+            return None
+        roots = np.sqrt(strengths)
+        inverse = axes / roots / norms[:, None]
+        surplus = gram(centre.scores, (self.information - centre.flow) * rows)
+        slope = (centre.surprise * rows) @ centre.scores - self._ridge**2 * centre.weights
+        hessian = np.eye(len(roots)) - inverse.T @ surplus @ inverse
+        return roots[:, None] * axes.T * norms, hessian, slope @ inverse
 
     def _through_values(self, step: cp.Expression, stride: float) -> cp.Expression:
         """The concave bound itself, kept sparse by variables for the change in the values."""
@@ -183,22 +201,6 @@ class Expansion:
                 if shortfall <= 0.8 * share * length or share * move <= _SAFE_MOVE:
                     return trial, share
         return centre, 0.0
-
-
-def _orthogonalised(matrix: Floats) -> tuple[Floats, Floats]:
-    """Q and R with ``Q @ R = matrix``, where Q's columns are orthonormal.
-
-    For a tall matrix the Gram matrix gives them ten times faster, if it is conditioned well enough.
-    """
-    if len(matrix) > _FEWEST_ROWS_FOR_GRAM:
-        gram = matrix.T @ matrix
-        norms = np.sqrt(gram.diagonal())
-        strengths, axes = np.linalg.eigh(gram / np.outer(norms, norms))
-        if strengths[0] > 1e-10 * strengths[-1]:
-            roots = np.sqrt(strengths)
-            return matrix @ (axes / roots / norms[:, None]), roots[:, None] * axes.T * norms
-    basis, triangle = np.linalg.qr(matrix)
-    return basis, triangle
 
 
 def _squares(entries: cp.Expression, length: float) -> cp.Expression:

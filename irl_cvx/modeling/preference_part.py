@@ -71,8 +71,12 @@ class PreferencePart(_RowsPart):
         return comparisons
 
     @cached_property
+    def _changes(self) -> Sparse:
+        return self._comparisons.changes(self.features)
+
+    @cached_property
     def _differences(self) -> Sparse | Floats:
-        return self._comparisons.differences(self.features)
+        return self._comparisons.differences(self._changes, self.features)
 
     @cached_property
     def _judged(self) -> Indices:
@@ -88,7 +92,8 @@ class PreferencePart(_RowsPart):
 
     @cached_property
     def likelihood(self) -> BradleyTerry:
-        return BradleyTerry(self._comparisons, self._differences, self.features.sizes)
+        factors = self._changes, self.features.matrix
+        return BradleyTerry(self._comparisons, self._differences, self.features.sizes, factors)
 
     def condensed_likelihood(self) -> LogLikelihood:
         return self.likelihood.condensed()
