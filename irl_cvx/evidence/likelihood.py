@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from irl_cvx.mdp.arrays import Floats, Mask, Sparse, row_spans
 
 _MOST_FEATURES_TO_FACTOR = 1024
-_MOST_SCORES = 20_000_000
+_MOST_SCORES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,7 +175,7 @@ class LogLikelihood(ABC):
 
     def invisible(self, fit: Fit, outcomes: Mask, *, threshold: float = 1e-9) -> Floats:
         """An orthonormal basis, of shape (k, m), of the steps that leave these outcomes' odds."""
-        return self._unseen_by(fit.scores[outcomes], threshold)
+        return self._unseen_by(fit.scores if outcomes.all() else fit.scores[outcomes], threshold)
 
     def _unseen_by(self, rows: Floats, threshold: float) -> Floats:
         triangles = [np.linalg.qr(rows[at] / self.sizes, mode="r") for at in row_spans(*rows.shape)]
