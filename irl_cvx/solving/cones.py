@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 
 Vector: TypeAlias = NDArray[np.float64]
 
+_NEARLY_CANCELS, _ROUNDING = 5e-4, 1e-9
+
 
 def largest(values: Any) -> float:
     return float(np.max(np.abs(values), initial=0.0))
@@ -86,7 +88,22 @@ class ConeProgram:
         residual_scale = max(
             floor, largest(self.c), largest(curvature), largest(np.abs(z) @ abs(self.A))
         )
-        return float(np.max([abs(gap) / gap_scale, largest(residual - absorbed) / residual_scale]))
+        left = residual - absorbed
+        worst = np.max([largest(left), self._along_levels(left)])
+        return float(np.max([abs(gap) / gap_scale, worst / residual_scale]))
+
+    def _along_levels(self, residual: Vector) -> float:
+        """The residual in a constant added to a whole variable, per unit of change in the rows.
+
+        Where such a constant nearly cancels in every row, the optimum may lie very far along it,
+        and a slope that is tiny in each entry is then worth much.
+        """
+        starts, n = self.column_starts, len(residual)
+        levels = sp.csc_array((np.ones(n), np.arange(n), starts), (n, len(starts) - 1))
+        rows = sp.csr_array(sp.vstack([self.A, self.P]))
+        net, gross = (abs(a @ levels).max(axis=0).toarray().ravel() for a in (rows, abs(rows)))
+        is_loose = (net < _NEARLY_CANCELS * gross) & (net > _ROUNDING * gross)
+        return largest((residual @ levels)[is_loose] / net[is_loose])
 
     def infeasibility_error(self, z: Vector) -> float:
         """One over the least norm that this ray leaves for a solution."""

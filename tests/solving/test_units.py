@@ -67,3 +67,14 @@ def test_a_constant_in_the_values_hides_no_violation():
     _, certificate = model.expert_part.check(weights, 1e-6, needs_policy=True)
     assert certificate.violation == pytest.approx(1e-3)
     assert not certificate.expert_is_optimal
+
+
+@pytest.mark.parametrize("solver", [None, "CLARABEL"])
+def test_an_optimum_with_far_larger_values_is_not_missed_near_a_discount_of_one(solver):
+    """Values near 7,500 beat those near 6, with a slope of only 5e-9 between them."""
+    mdp, features, actions = units.awkward_problem(9)
+    model = irl.Model(mdp, actions, features)
+    vertex = model.solve("soft-margin", solver="HIGHS")
+    result = model.solve("soft-margin", solver=solver)
+    assert result.value == pytest.approx(-1.33211e-4, abs=1e-6)
+    np.testing.assert_allclose(result.weights, vertex.weights, atol=1e-2)
