@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 Vector: TypeAlias = NDArray[np.float64]
 
+# Shares of a row's entries that their sum leaves. Bellman rows leave so little past about 0.999.
 _NEARLY_CANCELS, _ROUNDING = 5e-4, 1e-9
 
 

@@ -113,18 +113,19 @@ def test_a_third_partys_method_starts_afresh_in_each_solve(klein):
     assert floors == [1, 4]
 
 
-def test_margins_that_fade_to_rounding_leave_the_default_its_answer():
-    world = irl.worlds.block_gridworld(32, 8, discount=0.5, seed=4)
-    result = irl.Model(world.mdp, world.expert, world.features).solve()
+def assert_the_default_earns_the_experts_return_without_scs(world, **options):
+    result = irl.Model(world.mdp, world.expert, world.features).solve(**options)
     earned = world.true_return(world.mdp.plan(result.reward).policy)
     assert earned == pytest.approx(world.true_return(world.expert.policy), rel=1e-4)
     assert all(attempt.solver != "SCS" for attempt in result.attempts)
+
+
+def test_margins_that_fade_to_rounding_leave_the_default_its_answer():
+    world = irl.worlds.block_gridworld(32, 8, discount=0.5, seed=4)
+    assert_the_default_earns_the_experts_return_without_scs(world)
 
 
 @pytest.mark.parametrize("seed", [2, 3], ids=["huge duals", "circling simplex"])
 def test_the_default_gets_past_programs_that_defeat_the_dual_simplex(seed):
     world = irl.worlds.block_gridworld(64, 8, seed=seed)
-    result = irl.Model(world.mdp, world.expert, world.features).solve(time_limit=120)
-    earned = world.true_return(world.mdp.plan(result.reward).policy)
-    assert earned == pytest.approx(world.true_return(world.expert.policy), rel=1e-4)
-    assert all(attempt.solver != "SCS" for attempt in result.attempts)
+    assert_the_default_earns_the_experts_return_without_scs(world, time_limit=120)
