@@ -37,8 +37,12 @@ class SoftChoices(LogLikelihood):
     def count(self, repeats: Floats) -> None:
         """Take the pairs that were seen to have been chosen so often."""
         self.repeats, self.n_choices = repeats, float(repeats.sum())
-        self.counts: Floats = np.bincount(self.seen, repeats, self.process.n_pairs).astype(float)
-        self.visits = state_totals(self.process, self.counts)[self.process.pair_state]
+        self.counts: Floats = np.bincount(self.seen, repeats, self.process.n_pairs)  # type: ignore[assignment]
+
+    @property
+    def visits(self) -> Floats:
+        """For each pair, how many choices were made in its state."""
+        return state_totals(self.process, self.counts)[self.process.pair_state]
 
     def at(self, weights: Floats, near: Any = None) -> "SoftFit":
         return SoftFit(self, weights, near)

@@ -181,7 +181,7 @@ def gram(matrix: Floats, shares: Floats) -> Floats:
 def largest(values: Any) -> float:
     """The largest absolute entry, or 0 if there is none."""
     values = values.entries if isinstance(values, PairArray) else values
-    return float(np.max(np.abs(values), initial=0.0))
+    return float(np.maximum(np.max(values, initial=0.0), 0.0 - np.min(values, initial=0.0)))
 
 
 def listing(items: Sequence[Any], most: int = 8) -> str:

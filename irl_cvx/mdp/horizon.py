@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from irl_cvx.clock import tick
 from irl_cvx.mdp import sweeps
-from irl_cvx.mdp.arrays import Floats, Mask, Sparse
+from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse
 from irl_cvx.mdp.compact import PairArray
 from irl_cvx.mdp.limits import TRANSITION_BYTES, require_room, room_for
 from irl_cvx.mdp.planning import Plan
@@ -35,9 +35,12 @@ class Horizon(MDP):
         self.base, self.horizon = base, int(horizon)
         self._set_labels((self.horizon * base.n_states, base.n_actions), None, base.action_labels)
         self.pair_state = np.add.outer(base.n_states * np.arange(horizon), base.pair_state).ravel()
-        self.pair_action = np.tile(base.pair_action, self.horizon)
         self.start, self.has_start = self.opening(base.start), base.has_start
         self._discount = base.discount
+
+    @cached_property
+    def pair_action(self) -> Indices:  # type: ignore[override]
+        return np.tile(self.base.pair_action, self.horizon)
 
     @cached_property
     def continuing(self) -> Sparse:

@@ -32,9 +32,10 @@ class DenseExpansion:
     """
 
     def __init__(self, centre: Point, extra: Any, weights: cp.Variable, is_near: bool) -> None:
-        self._centre, self._weights = centre, weights
+        # A whole point can be very large, so this keeps only what it needs of it.
+        self._from, self._slope, self._least = centre.weights, centre.gradient, centre.least_share
+        self._weights, self._information = weights, centre.information + extra
         curvature = centre.curvature if is_near else centre.information
-        self._information = centre.information + extra
         self._information += np.diag(FLAT * self._information.diagonal())
         self._excess = curvature - centre.information
         self._root = _concave_root(self._information, self._excess, centre.least_share)
@@ -49,11 +50,11 @@ class DenseExpansion:
 
     def at(self, step: Floats) -> dict[cp.Variable, Floats]:
         """The values of this expansion's variables after a step."""
-        return {self._weights: self._centre.weights + step}
+        return {self._weights: self._from + step}
 
     def best_step(self, others: OtherTerms) -> tuple[Floats, float] | None:
         """The maximum beside quadratic terms and linear equalities, and its length with them."""
-        slope, least = self._centre.gradient + others.gradient, self._centre.least_share
+        slope, least = self._slope + others.gradient, self._least
         information = self._information + others.curvature
         if not len(others.gaps):
             is_alone = not others.curvature.nnz

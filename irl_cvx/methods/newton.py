@@ -137,7 +137,10 @@ class Newton(Method):
         fits = form is None or (
             k <= _MOST_MEASURED and k * len(form.shares) < room_for(ENTRY_BYTES)
         )
-        has_few_entries = form is not None and form.on_weights.nnz <= _FEW_ENTRIES * k
+        has_few_entries = form is not None and form.on_weights.nnz <= _FEW_ENTRIES * (
+            # With a weight for each value, to eliminate the values saves nothing.
+            max(k, len(form.shares)) if k >= form.on_values.shape[1] > 0 else k
+        )
         self.is_measured = fits or (k <= MOST_DENSE_WEIGHTS and not has_few_entries)
         self.is_dense = not (self.sparse or has_few_entries) and self.is_measured
         typical = self.unit * (sizes if form is None else form.typical_entries()) ** 2

@@ -11,6 +11,11 @@ import scipy.sparse as sp
 from irl_cvx.errors import SolverError
 from irl_cvx.mdp.arrays import Floats, Sparse, largest
 from irl_cvx.modeling.oracles import Computed, subexpressions
+from irl_cvx.solving.internals import DivExpression, Hstack, NegExpression, index, special_index
+
+# Affine atoms in which each entry depends on at most one entry of each argument.
+_SCALING = cp.multiply, DivExpression
+_MOVING = cp.AddExpression, NegExpression, Hstack, cp.reshape, index, special_index
 
 Point = Mapping[int, Any]
 """The value of each variable, by its id."""
@@ -100,6 +105,8 @@ def on_its_own(atom: Any, values: list[Any] | None = None) -> tuple[Any, list[An
 
 def jacobians_of(atom: Any, values: list[Any]) -> list[Sparse | None]:
     """An atom's Jacobian in each argument, or None for a constant one."""
+    if isinstance(atom, _MOVING + _SCALING):
+        return [_entry_slopes(atom, values, at) for at in range(len(values))]
     if (entries := _reduction_slopes(atom, values)) is not None:
         owners = np.arange(atom.size).reshape(entries[1], order="F")
         rows = np.broadcast_to(owners, entries[0].shape).ravel("F")
@@ -135,6 +142,25 @@ def obstacle_in(atom: Any) -> str:
 
 def is_euclidean(atom: Any) -> bool:
     return isinstance(atom, cp.Pnorm) and atom.p == 2
+
+
+def _entry_slopes(atom: Any, values: list[Any], at: int) -> Sparse | None:
+    """cvxpy would compile the atom, where two evaluations show each factor and its entry."""
+    if not (argument := atom.args[at]).variables():
+        return None
+    others = values if isinstance(atom, _SCALING) else [np.zeros(a.shape) for a in atom.args]
+    factors, marked = (
+        _flat(atom.numeric([*others[:at], x.reshape(argument.shape, order="F"), *others[at + 1 :]]))
+        for x in (np.ones(argument.size), np.arange(argument.size, dtype=float))
+    )
+    kind = sp.get_index_dtype(maxval=atom.size + argument.size)
+    columns = np.rint(marked / np.where(factors, factors, 1.0)).astype(kind)
+    entries = factors, columns, np.arange(atom.size + 1, dtype=kind)
+    return sp.csr_array(entries, shape=(atom.size, argument.size))
+
+
+def _flat(value: Any) -> Floats:
+    return np.ravel(value.toarray() if sp.issparse(value) else value, order="F")
 
 
 def _reduction_slopes(atom: Any, values: list[Any]) -> tuple[Floats, tuple[int, ...]] | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
 from irl_cvx.evidence import Expert
@@ -67,13 +68,15 @@ class Evaluation:
 
     def twins(self, contrast: Sparse) -> Mask:
         """The rows that are 0 under every reward, since they are 0 under two random ones."""
-        features, random = self.features, np.random.default_rng(0)
+        features, own, random = self.features, self.features.mdp, np.random.default_rng(0)
         weights = random.random((features.n_features, 2)) / features.sizes[:, None]
-        probe = self._probed(features.per_pair @ weights, random.random((features.mdp.n_states, 2)))
+        payoffs, n = features.per_pair @ weights, own.n_pairs
+        probe = payoffs + own.continuing @ random.random((own.n_states, 2))
+        if self.mdp.horizon != own.horizon:  # at the last time, where a move leads does not matter
+            rows = contrast.indices % n + n * (contrast.indices >= self.mdp.n_pairs - n)
+            entries, probe = (contrast.data, rows, contrast.indptr), np.vstack([probe, payoffs])
+            contrast = sp.csr_array(entries, (contrast.shape[0], 2 * n))
         return np.asarray((np.abs(contrast @ probe) <= NOISE * largest(probe)).all(axis=1))
-
-    def _probed(self, payoffs: Floats, values: Floats) -> Floats:
-        return np.asarray(payoffs + self.mdp.continuing @ values)
 
     # As numbers
 
@@ -191,12 +194,6 @@ class TimedEvaluation(Evaluation):
     def stationary(self) -> Evaluation:
         tiled = Features(self.mdp, self.mdp.tile(self.features.per_pair), on_states=False)
         return Evaluation(self.model, self.expert, tiled)
-
-    def _probed(self, payoffs: Floats, values: Floats) -> Floats:
-        """At the last time it no longer matters where an action leads."""
-        probe = self.mdp.tile(payoffs + self.features.mdp.continuing @ values)
-        probe[-len(payoffs) :] = payoffs
-        return np.asarray(probe)
 
     def _slopes(self, contrast: Sparse) -> Floats:
         columns, n = contrast.tocsc(), self.features.mdp.n_pairs

@@ -1,8 +1,10 @@
 """All that is used of cvxpy's internals, so that a new cvxpy has one file to be checked against."""
 
-from cvxpy.atoms.affine.affine_atom import AffAtom
+from cvxpy.atoms.affine.binary_operators import DivExpression
+from cvxpy.atoms.affine.hstack import Hstack
+from cvxpy.atoms.affine.index import index, special_index
+from cvxpy.atoms.affine.unary_operators import NegExpression
 from cvxpy.atoms.atom import Atom
-from cvxpy.atoms.elementwise.elementwise import Elementwise
 from cvxpy.constraints import Equality, Inequality
 from cvxpy.lin_ops.lin_op import CONSTANT_ID
 from cvxpy.lin_ops.lin_utils import ID_COUNTER
@@ -19,16 +21,19 @@ __all__ = [
     "ID_COUNTER",
     "SOLVER_MAP_CONIC",
     "SOLVER_MAP_QP",
-    "AffAtom",
     "Atom",
     "Chain",
     "ConeMatrixStuffing",
-    "Elementwise",
+    "DivExpression",
     "Equality",
+    "Hstack",
     "Inequality",
+    "NegExpression",
     "ParamConeProg",
     "ProblemForm",
     "Solver",
     "SolverInverseData",
+    "index",
     "resolve_and_build_chain",
+    "special_index",
 ]
