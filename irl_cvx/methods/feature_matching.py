@@ -143,6 +143,8 @@ class FeatureMatching(Method):
         is_rough &= self.planning.planner_tolerance is None
         loss = is_rough * max(self.separation - self.floor, self.epsilon) / 4
         response = pool.best_response(direction, loss)
+        if pool.rollouts and direction @ response.mu <= max(pool.mus @ direction) + self.epsilon:
+            response = pool.best_on_steps(direction)  # the planner's own error may be that large
         if self._is_stalled(float(direction @ (pool.demonstration.mu - response.mu)) - loss):
             return False
         pool.add(response)

@@ -99,6 +99,10 @@ class PolicyPool:
         """The planner's policy for these weights. The built-in one may lose `loss` in return."""
         return self._measure([self._plan(part, weights, loss) for part in self._given.parts])
 
+    def best_on_steps(self, weights: Floats) -> Behaviour:
+        """The best policy if a simulator moves as it has in all the rollouts so far."""
+        return self._measure([self.demonstration.best_response(weights).policy])
+
     def _plan(self, part: Episodes, weights: Floats, loss: float | None) -> Floats:
         mdp = part.features.mdp
         if not self.is_exact:

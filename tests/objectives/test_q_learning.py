@@ -115,3 +115,13 @@ def test_runs_that_were_cut_off_are_matched_over_their_steps():
     result = irl.Model(simulator, expert).solve(objective)
     assert "over the steps that were seen" in str(result)
     assert result.policy[[0, 4]].argmax(axis=1).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("method", [MaxMargin, Projection])
+def test_a_planner_that_gains_nothing_does_not_end_the_search(method):
+    lake = irl.Simulator(Sealed("FrozenLake-v1", is_slippery=False), 0.9)
+    crossing = irl.Expert.from_trajectories(lake, [[0, 4, 8, 9, 13, 14, 15]])
+    aimless = method(planner=lambda mdp, reward: np.full((16, 4), 0.25), rollouts=100)
+    result = irl.Model(lake, crossing).solve(aimless)
+    assert result.certificate.distance < 0.02
+    assert lake.simulate(result.policy, 1, 20, seed=0)[0][-1, 0] == 15
