@@ -20,7 +20,7 @@ from irl_cvx.modeling.vocabulary import Vocabulary
 from irl_cvx.solving.compiled import VALUES_LOCK
 from irl_cvx.solving.evaluation import violation_of
 from irl_cvx.solving.internals import Equality, Inequality
-from irl_cvx.tolerances import NOISE, ROUNDING, TOLERANCE
+from irl_cvx.tolerances import NOISE, ROUNDING
 
 _FLAT = 10 * NOISE  # a set thinner than this, relative to the numbers in its rows, has no inside
 
@@ -143,11 +143,12 @@ class Polytope:
             cone = np.vstack([np.column_stack([self.walls, self.room]), units[-1]])
             room = np.append(np.full(len(cone), _FLAT), np.ones(2 * n + 2))
             ray = _analytic_centre(np.vstack([cone, units, -units]), room)[0]
+            self._move(ray[:-1] / ray[-1], np.eye(n))
             if not (is_flat := cone[:-1] @ ray <= _FLAT).any():
-                self._move(ray[:-1] / ray[-1], np.eye(n))
                 self._centre()
                 break
-            self._confine(self.walls[is_flat], self.room[is_flat])
+            # Faint walls say only roughly where they meet, so the slice goes through this point.
+            self._confine(self.walls[is_flat], 0 * self.room[is_flat])
         return self
 
     def _centre(self) -> None:
@@ -165,12 +166,6 @@ class Polytope:
         )
         if self.is_bounded:
             self._move(*_analytic_centre(self.walls, self.room))
-
-    @property
-    def is_astray(self) -> bool:
-        """Whether `round` left the set, as ties at the level of rounding can make it do."""
-        allowed = self._terms * (TOLERANCE * np.abs(self.origin) + ROUNDING * self._units)
-        return bool(np.any(self.rows @ self.origin + self.offsets < -allowed.max(axis=1)))
 
     def excess(self, weights: Floats) -> float:
         """How far some weights break the `curved` constraints, beyond rounding."""

@@ -3,7 +3,7 @@
 import cvxpy as cp
 import numpy as np
 
-from irl_cvx import InfeasibleError, IRLError, Model, UnboundedError, term
+from irl_cvx import IRLError, Model, UnboundedError, term
 from irl_cvx.methods import Method, Polytope
 from irl_cvx.plugin import Answer, Piece, Report
 from irl_cvx_objectives.expert_optimal import NO_MARGIN, ExpertOptimal
@@ -43,7 +43,6 @@ class _LargestBall(Method):
         return t, [self.slacks >= t * self.norms, ExpertOptimal(), *given, *self.box]
 
     def start(self) -> None:
-        self.may_round = True
         self._read_walls([] if self.loop.restrictions else [Bounded()])
 
     def _read_walls(self, box: list[Bounded]) -> None:
@@ -65,18 +64,12 @@ class _LargestBall(Method):
         # A solver cannot measure a radius near its tolerance, or see a row that is as faint.
         noise = 10 * self.loop.tolerance * max(answer.unit, np.abs(answer.weights).max())
         depth = np.min(answer.evaluate(self.slacks) / self.norms)
-        if not self.may_round or depth > max(noise, 0.99 * float(answer.evaluate(self.radius))):
+        if depth > max(noise, 0.99 * float(answer.evaluate(self.radius))):
             return False
         polytope.round(answer.weights)
         return True
 
     def recover(self, error: IRLError) -> bool:
-        if self.polytope.is_round and isinstance(error, InfeasibleError):
-            # Among ties at the level of rounding, the flat directions came out wrong. The set is
-            # not empty, and the first round's radius was right to the tolerance.
-            self.may_round = False
-            self._read_walls(self.box)
-            return True
         if self.box or not isinstance(error, UnboundedError):
             return False
         given = [ExpertOptimal(), *self.loop.constraints]

@@ -5,7 +5,6 @@ from scipy.linalg import null_space
 from scipy.optimize import linprog
 
 import irl_cvx as irl
-from irl_cvx.methods import Polytope
 from irl_cvx.objectives import Bounded, Center, MSet
 from tests.analysis.reward_set.brute_force import KINDS, klein_model, random_case
 
@@ -84,21 +83,17 @@ def test_walls_are_read_from_any_affine_atom(klein):
     np.testing.assert_allclose(found.offsets, expected.offsets)
 
 
-def test_flat_directions_that_come_out_wrong_are_no_verdict(monkeypatch):
-    """Two inequalities hide an equality, and the subspace found for it misses the set."""
-    world = irl.worlds.klein_gridworld()
-    model, rounded = irl.Model(world.mdp, world.expert), Polytope.round
-
-    def astray(self, near):
-        rounded(self, near).origin += 5.0
-        self.axes *= 0.0
-        return self
-
-    monkeypatch.setattr(Polytope, "round", astray)
-    w = model.weights
-    flat = [Bounded(), w[0] <= w[1], w[1] <= w[0]]
-    with pytest.raises(irl.SolverError, match="near-ties"):
-        irl.analysis.sample_rewards(model, 5, flat)
-    result = model.solve(Center(), flat)
-    assert result.certificate.expert_is_optimal
-    assert result.value == pytest.approx(0, abs=1e-6)
+@pytest.mark.parametrize(("discount", "seed"), [(0.3, 2), (0.3, 3), (0.5, 0), (0.7, 2)])
+def test_ties_at_the_level_of_rounding_leave_the_set_its_rewards(discount, seed):
+    """Far from every reward, rounding chose the expert's actions, and its rows barely agree."""
+    world = irl.worlds.block_gridworld(32, 8, discount=discount, seed=seed)
+    model = irl.Model(world.mdp, world.expert, world.features)
+    draws = irl.analysis.sample_rewards(model, 10, steps=300, seed=0)
+    centre = model.solve(Center())
+    assert centre.details["dimension"] > 3
+    assert len(np.unique(draws.round(6), axis=0)) == 10
+    for weights in (*draws, centre.weights):
+        reward = model.features.reward(weights)
+        assert np.ptp(reward) > 0.1
+        own = world.mdp.evaluate(world.expert.policy, reward)
+        np.testing.assert_allclose(own, world.mdp.plan(reward).values, atol=1e-7)

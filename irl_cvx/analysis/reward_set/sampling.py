@@ -143,11 +143,6 @@ class Sampler:
 
     def _draw(self, n: int, polytope: Polytope) -> Draws | None:
         """Draws that also meet the curved constraints, and the margins that are not linear."""
-        if polytope.is_astray:
-            raise SolverError(
-                "The expert has so many near-ties that rounding hides which directions of the set "
-                "are flat. Give RewardSet a slack, or use fewer features."
-            )
         names, dimension = self.model.features.names, polytope.axes.shape[1]
         steps = self.steps or _usual_steps(dimension)
         members = inequalities(self.model, polytope.completion).members
