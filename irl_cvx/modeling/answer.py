@@ -14,6 +14,7 @@ from irl_cvx.mdp.arrays import Floats, largest
 from irl_cvx.modeling.envelope import Envelope
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.report import Report
+from irl_cvx.modeling.statement import stated
 from irl_cvx.modeling.terms import Term, brief
 from irl_cvx.solving.compiled import VALUES_LOCK
 from irl_cvx.solving.dispatch import Claim
@@ -53,17 +54,17 @@ class Answer:
     def claimed(
         cls,
         program: Program,
-        stated: list[tuple[Term, cp.Constraint]],
+        owned: list[tuple[Term, cp.Constraint]],
         claim: Claim,
         scale: float,
         tolerance: float,
     ) -> Answer:
-        """A solver's claim on the `stated` constraints, which are a relaxation until `restore`."""
+        """A solver's claim on the `owned` constraints, which are a relaxation until `restore`."""
         self = cls(program, {v.id: v.value for v in program.variables}, tolerance, claim.solver)
-        self._claim, self._owned, self._is_relaxed = claim, stated, bool(program.envelopes)
+        self._claim, self._owned, self._is_relaxed = claim, owned, bool(program.envelopes)
         self._claimed, self.unit = scale * claim.value, min(1.0, max(scale, 1.0) * claim.unit)
         self._sizes = dict(claim.sizes)
-        self._duals = {constraint.id: constraint.dual_value for _, constraint in stated}
+        self._duals = {constraint.id: constraint.dual_value for _, constraint in owned}
         for key, envelope in program.envelopes.items():  # its cuts stood in for that constraint
             self._sizes[key] = self._sizes.get(envelope.cuts.id, 1.0)
             if (duals := envelope.cuts.dual_value) is not None:
@@ -233,9 +234,7 @@ class Answer:
         if error <= max(self.tolerance, gap or 0.0) * max(self.unit, abs(claimed)):
             return None
         # Terms that nearly cancel each carry an error in proportion to their own size.
-        terms = (
-            w * self.evaluate(program.statement(n.expression)) for w, n in program.root.leaves()
-        )
+        terms = (w * self.evaluate(stated(program, n.expression)) for w, n in program.root.leaves())
         if (
             gap is None
             and np.isfinite(value)

@@ -8,7 +8,7 @@ import numpy as np
 from irl_cvx.errors import InfeasibleError, SolverError, UnboundedError
 from irl_cvx.mdp.arrays import largest
 from irl_cvx.modeling.answer import Answer
-from irl_cvx.modeling.envelope import CUTS_PER_ROUND
+from irl_cvx.modeling.envelope import CUTS_PER_ROUND, Envelope
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.terms import Bare
 from irl_cvx.solving.backend import Structure
@@ -65,8 +65,7 @@ def solve(
         bound, is_box_empty = answer.value, False
         if search.settles(answer, max(gap, _GAP_IN_A_BOX * bool(box))):
             if not box:
-                program.statement.latest.clear()
-                program.statement.latest.update(answer.point)
+                program.loop.memory[Envelope] = answer.point
                 return answer
             box, search = [], _Search(program)
         runner.progress = f"Its cuts had bounded the objective by {bound:.6g}."
@@ -124,7 +123,7 @@ class _Search:
                         f"{answer.solver}'s answer lies just outside the region where {atom} "
                         "exists. Try another solver."
                     )
-                self.program.statement.region[atom] = [*rows, row]
+                self.program.loop.memory[atom] = [*rows, row]
                 return False
         return True
 
@@ -167,7 +166,7 @@ def _solve_relaxed(
 def _structure(program: Program) -> Structure:
     mdp, features = program.model.mdp, program.model.features
     # A variable with an entry per state puts the MDP's graph in the matrix.
-    own = (v.size for v in program.variables if v.id not in program.statement.epigraphs)
+    own = (v.size for v in program.variables if v.id not in program.loop.envelopes)
     has_graph = mdp.has_table and max(own) >= mdp.n_states
     return Structure(
         has_graph=has_graph,

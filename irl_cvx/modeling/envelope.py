@@ -26,8 +26,8 @@ class Envelope:
 
     Parameters
     ----------
-    shape : tuple of int
-        Of the constraint that it stands in for.
+    constraint : cvxpy.Constraint
+        The one that it stands in for.
     function : cvxpy.Expression
         Convex. For an equality, its excess on one side and then on the other.
     bound : cvxpy.Variable or None
@@ -40,14 +40,14 @@ class Envelope:
 
     def __init__(
         self,
-        shape: tuple[int, ...],
+        constraint: cp.Constraint,
         function: cp.Expression,
         bound: cp.Variable | None,
         start: Point,
         tolerance: float,
     ) -> None:
         self.tape, self.bound, self.tolerance = Tape(function), bound, tolerance
-        self._size, self._shape = function.size, shape
+        self.constraint, self._size = constraint, function.size
         self._is_by_entry = bound is not None and bound.ndim > 0
         # A planned expert is optimal only up to rounding, and far from any reward that rounding is
         # all there is to a row. Held exactly, such rows can cut off the true reward, so they get
@@ -128,8 +128,8 @@ class Envelope:
 
     def duals(self, of_cuts: Floats) -> Floats:
         """The constraint's dual value, from those of the cuts as they were last stated."""
-        by_entry = np.bincount(self._stated[0], of_cuts, self._size)
-        above, *below = np.moveaxis(by_entry.reshape((*self._shape, -1), order="F"), -1, 0)
+        by_entry, shape = np.bincount(self._stated[0], of_cuts, self._size), self.constraint.shape
+        above, *below = np.moveaxis(by_entry.reshape((*shape, -1), order="F"), -1, 0)
         return np.asarray(above - sum(below))
 
     def tangents(self, atom: Computed, of_cuts: Floats) -> Iterator[tuple[Any, Any]]:

@@ -9,6 +9,7 @@ from irl_cvx.modeling.loop import Loop
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.needs import refusal
 from irl_cvx.modeling.program import Node
+from irl_cvx.modeling.statement import explained
 from irl_cvx.modeling.terms import Bare, Comparison, Function, Term, headline_of
 from irl_cvx.solving import choice
 
@@ -28,7 +29,7 @@ def explain(run: Loop, solving: Loop) -> Explanation:
         weights[node] += weight
     terms = [_term_entry(node, weights[node]) for node in nodes if node.is_a_value]
     constraints = [_constraint_entry(node) for node in nodes if node.constraints]
-    notes = [*run.notes, *solving.build().statement.explained()]
+    notes = [*run.notes, *explained(solving.build())]
     if skipped := run.skipped:
         sides = "; ".join(
             f"maximise {side.objective} subject to {', '.join(map(str, side.constraints))}"

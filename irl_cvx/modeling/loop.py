@@ -16,12 +16,12 @@ from irl_cvx.errors import InfeasibleError, InputError, IRLError, SolverError, U
 from irl_cvx.mdp.arrays import require_number
 from irl_cvx.modeling import dispatcher
 from irl_cvx.modeling.answer import Answer
+from irl_cvx.modeling.envelope import Envelope
 from irl_cvx.modeling.needs import require
 from irl_cvx.modeling.oracles import Computed, as_terms, subexpressions
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.registry import get_objective
 from irl_cvx.modeling.report import Report
-from irl_cvx.modeling.statement import Statement
 from irl_cvx.modeling.terms import (
     Bare,
     Comparison,
@@ -110,10 +110,10 @@ class Loop:
         self.dry, self.skipped, self.commits, self.gap = dry, list[Loop](), True, 0.0
         self.memory: dict[Hashable, Any] = {}
         self.solver_of: dict[int, str] = {}  # by `Answer.direction`, since a term may go back
-        self.statement, self.is_side = Statement(self.expression, tolerance), False
+        self.envelopes: dict[int, Envelope] = {}  # by the id of each constraint, and of its bound
         self._formulations: dict[Hashable, tuple[Term, tuple[Any, list[Any]]]] = {}
         self._listener: Callable[[Loop], None] = lambda loop: None
-        self.notes, name = list[str](), ""
+        self.notes, self.is_side, name = list[str](), False, ""
         if objective is None:
             name, parameters, reason = model.default()
             objective = get_objective(name, **parameters)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import cvxpy as cp
@@ -12,7 +12,7 @@ import numpy as np
 from irl_cvx.errors import InputError
 from irl_cvx.modeling.oracles import Computed, computed_in, methods_in
 from irl_cvx.modeling.report import Report
-from irl_cvx.modeling.statement import Statement
+from irl_cvx.modeling.statement import stated
 from irl_cvx.modeling.terms import Bare, Comparison, Sum, Term, as_term, brief
 
 
@@ -59,18 +59,16 @@ class Program:
     objective, constraints, variables
         The same as they are stated. A constraint that has one of the `envelopes` is still the
         true one, and only `problem` puts cuts in its place.
+    lazy : bool or None
+        Whether to use rows and tangents wherever they can serve. None lets the size decide.
+    notes : list of tuple
+        Each item whose form was decided, and how. Printing a large item is slow, so that waits.
     """
 
     def __init__(self, loop: Any) -> None:
-        self.model, self._loop = loop.model, loop
+        self.model, self.loop, self.lazy = loop.model, loop, False if loop.whole else loop.lazy
         self.nodes: dict[Hashable, Node] = {}
-        self.statement: Statement = replace(
-            loop.statement,
-            expression_of=self.expression,
-            tolerance=loop.tolerance,
-            lazy=False if loop.whole else loop.lazy,
-            notes=[],
-        )
+        self.notes: list[tuple[Any, str]] = []
         self.root: Node
 
     def assemble(self, objective: Term, restrictions: Sequence[Term], *, define: bool) -> None:
@@ -80,7 +78,7 @@ class Program:
             self._restrict(restriction)
         self._require_concave()
         given = {} if define else _variables(self.written)
-        self.objective = self.statement(self.expression(objective))
+        self.objective = stated(self, self.expression(objective))
         owned: dict[int, tuple[Term, cp.Constraint]] = {}
         n_known = -1
         while n_known < len(self.nodes) + len(owned):
@@ -89,14 +87,14 @@ class Program:
                 owned |= {c.id: self._owned(node, c) for c in node.constraints if c.id not in owned}
             variables = _variables([self.objective, *(each for _, each in owned.values())])
             for variable in (v for v in variables.values() if v.id not in given):
-                if (epigraph := self.statement.epigraphs.get(variable.id)) is not None:
-                    owned.setdefault(epigraph.id, (objective, epigraph))
+                if (envelope := self.loop.envelopes.get(variable.id)) is not None:
+                    owned.setdefault(envelope.constraint.id, (objective, envelope.constraint))
                 for restriction in self.model.definition_of(variable):
                     self.expand(restriction).is_a_definition = True
         self.owned_constraints, self.variables = list(owned.values()), list(variables.values())
         self.constraints = [constraint for _, constraint in self.owned_constraints]
         self.envelopes = {
-            c.id: self.statement.envelopes[c.id] for c in self.constraints if computed_in(c)
+            c.id: self.loop.envelopes[c.id] for c in self.constraints if computed_in(c)
         }
         if self.model.unknown.id not in variables:
             raise InputError(
@@ -107,11 +105,11 @@ class Program:
         """Build a term, once however often it appears."""
         if (key := term.identity()) in self.nodes:
             return self.nodes[key]
-        node = self.nodes[key] = Node(self._loop.running(term))
+        node = self.nodes[key] = Node(self.loop.running(term))
         if isinstance(term, Comparison):
             node.constraints.append(term.of(*map(self.expression, (term.left, term.right))))
             return node
-        value, constraints = self._loop.formulation(node.term)
+        value, constraints = self.loop.formulation(node.term)
         if isinstance(value, Term):
             parts = value.parts if isinstance(value, Sum) else ((1.0, value),)
             # A term of weight 0 is dropped, since its cone alone would rule solvers out.
@@ -170,13 +168,13 @@ class Program:
                 f"The constraint {brief(node.term)} is not convex by cvxpy's rules (DCP): it must "
                 "be convex <= concave, or affine == affine. For |reward|_1 == 1, use MSet()."
             )
-        return node.term, self.statement(constraint)
+        return node.term, stated(self, constraint)
 
     @property
     def region(self) -> dict[Computed, list[Any]]:
         """The oracles that exist only in a cone, each with the rows found so far to bound it."""
         atoms = (atom for each in self.constraints for atom in computed_in(each))
-        return {atom: self.statement.region.get(atom, []) for atom in atoms if atom.oracle.outside}
+        return {atom: self.loop.memory.get(atom, []) for atom in atoms if atom.oracle.outside}
 
     def relaxed(self) -> list[tuple[Term, cp.Constraint]]:
         """The `owned_constraints`, with each envelope's cuts in place of its constraint."""

@@ -9,6 +9,7 @@ import pytest
 
 import irl_cvx as irl
 from irl_cvx.modeling.derivatives import Tape
+from irl_cvx.modeling.statement import explained
 from irl_cvx.objectives import Bounded, ExpertOptimal, Margin
 from irl_cvx.plugin import Run
 from tests import forced, textbook
@@ -167,7 +168,7 @@ def test_slopes_are_those_of_finite_differences(seed):
 
 
 def notes_on(*problem):
-    return " ".join(Run(model_of("policy"), *problem, lazy=True).build().statement.explained())
+    return " ".join(explained(Run(model_of("policy"), *problem, lazy=True).build()))
 
 
 def test_what_tangents_cannot_state_is_stated_whole_and_explained():
