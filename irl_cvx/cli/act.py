@@ -12,13 +12,13 @@ import typer
 from irl_cvx import Expert, InputError, Model, analysis, read_expert, read_mdp
 from irl_cvx.cli import inputs
 from irl_cvx.cli.outputs import (
-    MOST_LINES,
     by_label,
     print_json,
     print_lines,
     require_writable,
     shortened,
 )
+from irl_cvx.display.results import MOST_ROWS
 from irl_cvx.mdp.arrays import require_number, require_one_of
 from irl_cvx.mdp.process import MDP
 from irl_cvx.objectives import Bounded, CVaR, Mean, MinimaxRegret, WorstCase
@@ -113,7 +113,7 @@ def act(
         found = {"objective": objective, "value": result.value, "guarantee": guarantee}
         print_json(found | {"optimality": result.optimality, "notes": notes, "policy": policy})
     else:
-        text = table.head(MOST_LINES).to_string(index=False, float_format="{:.4g}".format)
+        text = table.head(MOST_ROWS).to_string(index=False, float_format="{:.4g}".format)
         rows = shortened(text.split("\n"), len(table), "--output writes")
         print_lines([guarantee, *notes, "", *rows])
     if output is not None:

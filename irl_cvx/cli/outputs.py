@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from irl_cvx import InputError
-from irl_cvx.display.results import printable
+from irl_cvx.display.results import MOST_ROWS, printable
 from irl_cvx.mdp.arrays import Floats
 from irl_cvx.tables.files import require_replaceable
-
-MOST_LINES = 30
 
 
 def require_writable(
@@ -47,8 +45,8 @@ def print_lines(lines: Iterable[str]) -> None:
 
 def shortened(lines: Sequence[str], total: int, remedy: str) -> list[str]:
     """A heading with the first of its `total` rows, and how to see the others."""
-    more = [f"  and {total - MOST_LINES:,} more, which {remedy}"] if total > MOST_LINES else []
-    return [*lines[: 1 + MOST_LINES], *more]
+    more = [f"  and {total - MOST_ROWS:,} more, which {remedy}"] if total > MOST_ROWS else []
+    return [*lines[: 1 + MOST_ROWS], *more]
 
 
 def by_label(result: Any, values: Floats, shown: Any) -> Any:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 Rows = list[tuple[str, str]]
 
+MOST_ROWS = 60  # of a printed table, as in pandas
 _MOST_WEIGHTS = 12
 
 

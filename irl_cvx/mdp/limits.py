@@ -21,6 +21,10 @@ MOST_PROGRAM_ROWS = 40_000_000  # of all the linear programs of one analysis
 MOST_DENSE_ENTRIES = 20_000_000  # of a matrix that is factorised again and again
 MOST_DENSE_WEIGHTS = 4096  # the side of a Hessian whose eigenvalues are needed
 
+FEW_BINARIES = 64  # of a mixed-integer LP that is tried unasked, for a better answer or a proof
+MOST_BINARIES = 500  # and of one that was asked for, or that a verdict rests on
+# A dense block for so many weights is cheap, and so is a sparse column with so many entries.
+FEW_WEIGHTS, FEW_ENTRIES = 200, 20
 MANY_PAIRS = 100_000  # from so many, an exact plan costs more than several approximate ones
 
 

@@ -11,7 +11,14 @@ import scipy.sparse as sp
 from irl_cvx.errors import ConvergenceWarning, InfeasibleError, InputError, IRLError, SolverError
 from irl_cvx.evidence.smooth import Point, Smooth
 from irl_cvx.mdp.arrays import Floats, largest
-from irl_cvx.mdp.limits import ENTRY_BYTES, MOST_DENSE_WEIGHTS, require_room, room_for
+from irl_cvx.mdp.limits import (
+    ENTRY_BYTES,
+    FEW_ENTRIES,
+    FEW_WEIGHTS,
+    MOST_DENSE_WEIGHTS,
+    require_room,
+    room_for,
+)
 from irl_cvx.methods.expansion import DenseExpansion, SparseExpansion
 from irl_cvx.methods.null_space import FLAT, Limit, below, involved, orthonormal, scales
 from irl_cvx.methods.other_terms import OtherTerms
@@ -20,10 +27,7 @@ from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
 from irl_cvx.modeling.vocabulary import Vocabulary
-
-# A sparse program beats a dense one from so many weights, if each feature has few entries.
-_FEW_WEIGHTS, _FEW_ENTRIES = 200, 20
-_MOST_MEASURED = 1024  # weights of a sparse program whose null space is still worth finding
+from irl_cvx.solving.backend import FEW_UNKNOWNS
 
 
 class Newton(Method):
@@ -133,11 +137,9 @@ class Newton(Method):
         """Choose the form of the rounds, and what is added to the curvature of each."""
         self.centre, self.origin = origin, origin.weights
         sizes, k = self.smooth.sizes, len(origin.weights)
-        form = origin.sparse_curvature() if self.sparse or k > _FEW_WEIGHTS else None
-        fits = form is None or (
-            k <= _MOST_MEASURED and k * len(form.shares) < room_for(ENTRY_BYTES)
-        )
-        has_few_entries = form is not None and form.on_weights.nnz <= _FEW_ENTRIES * (
+        form = origin.sparse_curvature() if self.sparse or k > FEW_WEIGHTS else None
+        fits = form is None or (k <= FEW_UNKNOWNS and k * len(form.shares) < room_for(ENTRY_BYTES))
+        has_few_entries = form is not None and form.on_weights.nnz <= FEW_ENTRIES * (
             # With a weight for each value, to eliminate the values saves nothing.
             max(k, len(form.shares)) if k >= form.on_values.shape[1] > 0 else k
         )

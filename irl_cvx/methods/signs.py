@@ -8,6 +8,7 @@ import numpy as np
 
 from irl_cvx.errors import InfeasibleError, IRLError, SolverError
 from irl_cvx.mdp.arrays import Floats
+from irl_cvx.mdp.limits import FEW_BINARIES, MOST_BINARIES
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
@@ -17,8 +18,6 @@ from irl_cvx.tolerances import TOLERANCE
 MOST_TRIES = 10  # of a search that proves nothing: starts, guesses or removals
 SECONDS_TO_IMPROVE = 5.0  # for a mixed-integer LP, where there is an answer without it
 SECONDS_TO_PROVE = 20.0  # and where a verdict rests on it
-_MOST_ENTRIES_TO_IMPROVE = 40
-_MOST_ENTRIES_TO_PROVE = 300
 
 
 class UnitNorm(Method):
@@ -90,11 +89,11 @@ class UnitNorm(Method):
         signs, value = self._search(relaxed, 1 if is_quick_to_prove else MOST_TRIES)
         if signs is not None:
             is_short = value < relaxed.value - loop.tolerance * max(1.0, abs(value))
-            if is_short and is_linear and size <= _MOST_ENTRIES_TO_IMPROVE and loop.takes_integers:
+            if is_short and is_linear and size <= FEW_BINARIES and loop.takes_integers:
                 with suppress(SolverError, InfeasibleError):
                     return self._exact(relaxed.objective, relaxed, SECONDS_TO_IMPROVE, (1, 1))
             return signs, relaxed.value
-        if size <= _MOST_ENTRIES_TO_PROVE:
+        if size <= MOST_BINARIES:
             # How far below 0, and how far above, each entry can go.
             goals = (side * entry for side in (-1, 1) for entry in self.entries)
             ends = [loop.solve_plain(goal, relaxed.constraints).value for goal in goals]
@@ -111,7 +110,7 @@ class UnitNorm(Method):
         loop.check_clock()
         raise SolverError(
             "No reward on M was found, but that is no proof that there is none. A proof needs "
-            f"linear constraints, at most {_MOST_ENTRIES_TO_PROVE} distinct entries, and a solver "
+            f"linear constraints, at most {MOST_BINARIES} distinct entries, and a solver "
             "that takes integers, such as HIGHS. center=False drops the requirement that the "
             "reward sums to 0."
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from irl_cvx.errors import InfeasibleError, InputError, SolverError
 from irl_cvx.mdp.arrays import Floats, Mask
-from irl_cvx.mdp.limits import MOST_DENSE_ENTRIES
+from irl_cvx.mdp.limits import FEW_BINARIES, MOST_BINARIES, MOST_DENSE_ENTRIES
 from irl_cvx.methods.completions import (
     UnseenChoice,
     are_ties,
@@ -25,9 +25,7 @@ from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
 from irl_cvx.modeling.vocabulary import Vocabulary
 
-_MOST_WEIGHTS_BY_DEFAULT = 64
 _MOST_ENTRIES_BY_DEFAULT = 1_000_000  # past this, one LP of the proof takes all its time
-_MOST_WEIGHTS = 500
 
 
 class Cardinality(Method):
@@ -67,9 +65,9 @@ class Cardinality(Method):
     def start(self) -> None:
         self.entries = self.model.features.merged
         self.sizes, self.sums = np.asarray(abs(self.entries).sum(axis=0)), self.entries.sum(axis=0)
-        if self.exact and len(self.sizes) > _MOST_WEIGHTS:
+        if self.exact and len(self.sizes) > MOST_BINARIES:
             raise InputError(
-                f"{self} takes at most {_MOST_WEIGHTS} weights, not {len(self.sizes):,}. "
+                f"{self} takes at most {MOST_BINARIES} weights, not {len(self.sizes):,}. "
                 "Leave out exact=True to use reweighted L1, or see two_sparse_rewards."
             )
         self.given, self.noise = [*self.where, *self.loop.constraints], self.loop.tolerance / 100
@@ -129,7 +127,7 @@ class Cardinality(Method):
             if self.count <= self.fewest:
                 return True, name
         n_entries = len(everything) * len(self.model.rivals)
-        is_small = len(everything) <= _MOST_WEIGHTS_BY_DEFAULT
+        is_small = len(everything) <= FEW_BINARIES
         is_small &= n_entries <= _MOST_ENTRIES_BY_DEFAULT
         if (is_small if self.exact is None else self.exact) and self.loop.takes_integers:
             with suppress(SolverError):

@@ -7,14 +7,14 @@ import numpy as np
 
 from irl_cvx.errors import InfeasibleError, SolverError, UnboundedError
 from irl_cvx.mdp.arrays import largest
+from irl_cvx.mdp.limits import FEW_ENTRIES, FEW_WEIGHTS
 from irl_cvx.modeling.answer import Answer
-from irl_cvx.modeling.envelope import CUTS_PER_ROUND, Envelope
+from irl_cvx.modeling.envelope import Envelope
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.terms import Bare
 from irl_cvx.solving.backend import Structure
 from irl_cvx.solving.dispatch import Claim, Runner
 
-_DENSE_COLUMN = 20
 _WIDTHS = (1.0, 1e3, 1e6, 1e9)
 _GAP_IN_A_BOX = 0.01  # the box is only there to find the cuts that bound the program
 
@@ -170,6 +170,6 @@ def _structure(program: Program) -> Structure:
     has_graph = mdp.has_table and max(own) >= mdp.n_states
     return Structure(
         has_graph=has_graph,
-        fills_in=mdp.fills_in if has_graph else features.n_features > CUTS_PER_ROUND,
-        has_dense_columns=has_graph and features.matrix.nnz > _DENSE_COLUMN * features.n_features,
+        fills_in=mdp.fills_in if has_graph else features.n_features > FEW_WEIGHTS,
+        has_dense_columns=has_graph and features.matrix.nnz > FEW_ENTRIES * features.n_features,
     )

@@ -9,7 +9,7 @@ from typing import Any
 LP, QP, SOCP, EXPONENTIAL = "LP", "QP", "second-order cone", "exponential cone"
 OTHER_CONE, MILP, OTHER_INTEGER = "other cone", "mixed-integer LP", "mixed-integer convex"
 
-FEW_UNKNOWNS = 1000  # even a dense factor of so many costs next to nothing
+FEW_UNKNOWNS = 1024  # even a dense factor of so many costs next to nothing
 
 
 @dataclass(frozen=True)

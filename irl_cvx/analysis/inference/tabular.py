@@ -6,13 +6,11 @@ import html
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
-from irl_cvx.display.results import printable
+from irl_cvx.display.results import MOST_ROWS, printable
 from irl_cvx.tables.markup import number_text
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_MOST_ROWS = 60  # as in pandas
 
 
 class Tabular(ABC):
@@ -39,7 +37,7 @@ class Tabular(ABC):
     def _rows(self) -> list[list[str]]:
         columns = self._columns()
         rows = list(zip(*columns.values(), strict=True))
-        shown = rows if len(rows) <= _MOST_ROWS else rows[: _MOST_ROWS // 3]
+        shown = rows if len(rows) <= MOST_ROWS else rows[: MOST_ROWS // 3]
         body = [[printable(str(label)), *map(_cell, numbers)] for label, *numbers in shown]
         if hidden := len(rows) - len(shown):
             body.append([f"and {hidden:,} more", *["..."] * (len(columns) - 1)])
