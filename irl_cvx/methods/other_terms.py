@@ -10,16 +10,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.mdp.arrays import Floats, Sparse
-from irl_cvx.modeling.derivatives import Tape, is_euclidean
+from irl_cvx.modeling.derivatives import POWER, SQUARES, Tape, is_euclidean
 from irl_cvx.modeling.oracles import computed_in, subexpressions
 from irl_cvx.modeling.program import Program
 from irl_cvx.modeling.terms import Term
 from irl_cvx.solving.internals import Equality
 
 _AT_KINK = 1e-5  # a norm below this is 0 to a solver's accuracy
-
-# cvxpy's releases name these classes differently.
-_SQUARES, _POWER = (type(f(cp.Variable(2))) for f in (cp.sum_squares, cp.square))
 
 
 class OtherTerms:
@@ -86,9 +83,9 @@ class OtherTerms:
         self.gradient += shares[id(tape.variables[0])].toarray()[0]
         for atom, (x, rows), length in zip(atoms, insides, lengths, strict=True):
             share = shares[id(atom)].toarray()[0]
-            if isinstance(atom, _POWER):
+            if isinstance(atom, POWER):
                 hessian = sp.diags_array(2 * share)
-            elif isinstance(atom, _SQUARES):
+            elif isinstance(atom, SQUARES):
                 hessian = 2 * share[0] / np.ravel(atom.args[1].value)[0] * sp.eye_array(len(x))
             elif isinstance(atom, cp.QuadForm):
                 hessian = 2 * share[0] * sp.csr_array(atom.args[1].value)
@@ -106,8 +103,8 @@ def varies(node: Any) -> bool:
 
 
 def _is_known(atom: Any) -> bool:
-    is_square = isinstance(atom, _POWER) and atom.is_quadratic()
-    is_whole = atom.size == 1 and (is_euclidean(atom) or isinstance(atom, _SQUARES | cp.QuadForm))
+    is_square = isinstance(atom, POWER) and atom.is_quadratic()
+    is_whole = atom.size == 1 and (is_euclidean(atom) or isinstance(atom, SQUARES | cp.QuadForm))
     inside, *settings = atom.args
     is_simple = inside.is_affine() and all(setting.is_constant() for setting in settings)
     return bool((is_square or is_whole) and is_simple)

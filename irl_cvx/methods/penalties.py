@@ -11,6 +11,7 @@ import numpy as np
 from irl_cvx.errors import IRLError
 from irl_cvx.mdp.arrays import Floats
 from irl_cvx.methods.likelihood import MaximumLikelihood
+from irl_cvx.methods.polytope import count_rows
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
 from irl_cvx.modeling.report import Report
@@ -111,7 +112,7 @@ class _Repeating(_HeldBack):
 
     def _stages(self) -> Iterator[float]:
         newton, margins, tried = self.newton, self.model.margin_map, {}
-        is_small = margins.is_linear or self.model.mdp.n_pairs <= _MOST_PAIRS_TO_SEARCH
+        is_small = margins.is_linear or count_rows(self.model) <= _MOST_PAIRS_TO_SEARCH
         may_repeat = is_small and not len(margins.ties)
         first = _SMALL_PENALTY if self.penalty == "auto" else self.penalty
         newton.is_planned = True

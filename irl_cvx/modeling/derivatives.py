@@ -13,6 +13,8 @@ from irl_cvx.mdp.arrays import Floats, Sparse, largest
 from irl_cvx.modeling.oracles import Computed, subexpressions
 from irl_cvx.solving.internals import DivExpression, Hstack, NegExpression, index, special_index
 
+# cvxpy's releases name these classes differently.
+SQUARES, POWER = (type(f(cp.Variable(2))) for f in (cp.sum_squares, cp.square))
 # Affine atoms in which each entry depends on at most one entry of each argument.
 _SCALING = cp.multiply, DivExpression
 _MOVING = cp.AddExpression, NegExpression, Hstack, cp.reshape, index, special_index
@@ -131,7 +133,8 @@ def jacobians_of(atom: Any, values: list[Any]) -> list[Sparse | None]:
 
 def obstacle_in(atom: Any) -> str:
     """Why an atom that is not affine has no tangent at some points, if it has none."""
-    if any(constraint.variables() for constraint in on_its_own(atom)[0].domain):
+    is_safe = isinstance(atom, POWER) and atom.p.value > 1 and atom.args[0].is_nonneg()
+    if not is_safe and any(constraint.variables() for constraint in on_its_own(atom)[0].domain):
         return f"{type(atom).__name__} has a restricted domain"
     try:
         jacobians_of(atom, [np.ones(a.shape) if a.variables() else a.value for a in atom.args])
@@ -167,6 +170,8 @@ def _reduction_slopes(atom: Any, values: list[Any]) -> tuple[Floats, tuple[int, 
     """cvxpy differentiates along an axis by a Python loop, so the common atoms are done here."""
     if isinstance(atom, cp.QuadForm):  # cvxpy's own fails on a sparse matrix
         return (values[1] + values[1].T) @ values[0], (1,)
+    if isinstance(atom, POWER) and (p := atom.p.value) > 1:  # cvxpy's own has none at 0
+        return np.asarray(p * values[0] ** (p - 1)), atom.shape
     if not (isinstance(atom, cp.max | cp.min | cp.norm_inf | cp.log_sum_exp) or is_euclidean(atom)):
         return None
     x = values[0]

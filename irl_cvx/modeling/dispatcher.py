@@ -40,6 +40,9 @@ def solve(
     while True:
         try:
             answer = _solve_relaxed(program, runner, box, scale, seconds)
+            far = _box(program, _WIDTHS[2]) if len(widths) == len(_WIDTHS) else []
+            if any(answer.evaluate(side.expr).max() > 0 for side in far):
+                raise UnboundedError  # or as good as: cuts from so far out would swamp the others
         except UnboundedError as error:
             if is_box_empty and not widths:
                 raise SolverError("The constraints need huge weights. Rescale them.") from error

@@ -68,7 +68,16 @@ def preference(problem: cp.Problem, structure: Structure) -> list[Backend]:
     return sorted(ranked, key=lambda backend: backend.ranks[shape])
 
 
-def schedule(backends: list[Backend]) -> list[tuple[Backend, int]]:
-    """Each solver with each of its settings: all get their first before any gets its second."""
-    tries = [(backend, n) for backend in backends for n in range(len(backend.attempts))]
-    return sorted(tries, key=lambda t: 0 if t[0] is backends[0] and t[0].fails_fast else t[1])
+def schedule(backends: list[Backend]) -> list[tuple[Backend, int, bool]]:
+    """Each solver with each of its settings, on the scaled program and then on the one as given.
+
+    All get their first setting before any gets its second. The last in rank waits until the others
+    have had all their tries, since a first-order method is slow to fail.
+    """
+
+    def turn(backend: Backend, setting: int, is_scaled: bool) -> tuple[bool, bool, int]:
+        goes_first = backend is backends[0] and backend.fails_fast
+        return backend is backends[-1], not is_scaled, 0 if goes_first else setting
+
+    tries = [(b, n, s) for b in backends for n in range(len(b.attempts)) for s in (True, False)]
+    return sorted(tries, key=lambda each: turn(*each))

@@ -154,25 +154,22 @@ class Runner:
         deadline = min(self.time_limit or np.inf, self.elapsed + (seconds or np.inf))
         backends = [self.backend] if self.backend else choice.preference(problem, structure)
         structure = replace(structure, n_unknowns=sum(each.size for each in problem.variables()))
-        tries, was_scaled, failures = choice.schedule(backends), False, dict[str, str]()
-        # Every setting of every solver gets the scaled program, and then the one as given.
-        for is_scaled in (True, False):
-            for n, (backend, setting) in enumerate(tries if is_scaled or was_scaled else [], 1):
-                if self.elapsed >= deadline:
-                    break
-                call = partial(self._call, backend, setting, structure, deadline)
-                is_last = all(other is not backend for other, _ in tries[n:])
-                judge = partial(self._judge, call, check, scale)
-                compiled, attempt = call(problem, is_scaled)
-                outcome: Checked | str = judge(compiled, attempt, is_last)
-                is_rejected = isinstance(outcome, str) and attempt.status in _OPTIMAL
-                # An answer far below its units drowns in the tolerance, but shows its size.
-                if is_rejected and is_scaled and compiled and (finer := compiled.finer()):
-                    outcome = judge(*call(problem, True, finer), False)
-                if not isinstance(outcome, str):
-                    return outcome
-                failures.setdefault(backend.name, outcome)
-                was_scaled |= compiled is not None and compiled.is_scaled
+        was_scaled, failures = False, dict[str, str]()
+        for backend, setting, is_scaled in choice.schedule(backends):
+            if self.elapsed >= deadline or not (is_scaled or was_scaled):
+                continue
+            call = partial(self._call, backend, setting, structure, deadline)
+            judge = partial(self._judge, call, check, scale)
+            compiled, attempt = call(problem, is_scaled)
+            outcome: Checked | str = judge(compiled, attempt, setting + 1 == len(backend.attempts))
+            is_rejected = isinstance(outcome, str) and attempt.status in _OPTIMAL
+            # An answer far below its units drowns in the tolerance, but shows its size.
+            if is_rejected and is_scaled and compiled and (finer := compiled.finer()):
+                outcome = judge(*call(problem, True, finer), False)
+            if not isinstance(outcome, str):
+                return outcome
+            failures.setdefault(backend.name, outcome)
+            was_scaled |= compiled is not None and compiled.is_scaled
         self.check_clock()
         others = [b.name for b in choice.preference(problem, structure) if b.name not in failures]
         reasons = " ".join(
