@@ -4,11 +4,13 @@ Their value and gradient are exact, so weights that a round leaves in place are 
 true problem. Their curvature only decides how fast those are reached.
 """
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
+import qdldl
 import scipy.sparse as sp
 from scipy.linalg import cho_solve, cholesky, eigh, null_space, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg, splu
@@ -18,6 +20,7 @@ from irl_cvx.evidence.smooth import Point, SparseCurvature
 from irl_cvx.mdp.arrays import Floats
 from irl_cvx.methods.null_space import FLAT
 from irl_cvx.methods.other_terms import OtherTerms
+from irl_cvx.tolerances import NOISE
 
 
 class DenseExpansion:
@@ -79,7 +82,7 @@ class SparseExpansion:
     def __init__(self, centre: Point, extra: Any, weights: cp.Variable, stride: float) -> None:
         form = centre.sparse_curvature()
         assert form is not None
-        self._centre, self._weights, self._extra = centre, weights, extra.diagonal()
+        self._centre, self._weights, self._extra = centre, weights, extra
         self._form: SparseCurvature = form
         step, self._values = weights - centre.weights, cp.Variable(form.on_values.shape[1] or 1)
         change, self.constraints = form.on_weights @ step, list[cp.Constraint]()
@@ -113,25 +116,40 @@ class SparseExpansion:
 
     def best_step(self, others: OtherTerms) -> tuple[Floats, float] | None:
         """By one sparse factorisation, or by conjugate gradients where that would fill in."""
-        form, slope = self._form, self._centre.gradient + others.gradient
+        slope = self._centre.gradient + others.gradient
         own = sp.diags_array(self._extra) + others.curvature
-        if len(others.gaps):
-            return None
-        step = self._by_iteration(slope, own) if form.fills_in else self._by_factor(slope, own)
-        if step is None:
+        solve = self._by_iteration if self._form.fills_in else self._by_factor
+        if (step := solve(slope, own, others)) is None:
             return None
         return step, self.length(step) + step @ (others.curvature @ step)
 
-    def _by_factor(self, slope: Floats, own: Any) -> Floats:
-        form, n = self._form, self._form.on_values.shape[1]
+    def _by_factor(self, slope: Floats, own: Any, others: OtherTerms) -> Floats | None:
+        """The step's equations are shifted to be quasi-definite, and refining undoes the shift."""
+        form, k, n = self._form, len(slope), self._form.on_values.shape[1]
         change = sp.hstack([form.on_weights, form.on_values], "csr")
         curvature = change.T @ sp.diags_array(form.shares) @ change
         curvature += sp.block_diag([own, sp.csr_array((n, n))])
-        balance = form.balance @ change
-        system = sp.block_array([[curvature, balance.T], [balance, None]], format="csc")
-        return np.asarray(splu(system).solve(np.append(slope, np.zeros(2 * n)))[: len(slope)])
+        rows = sp.vstack([form.balance @ change, others.rows @ sp.eye_array(k, k + n)])
+        system = sp.block_array([[curvature, rows.T], [rows, None]], format="csc")
+        right, sizes = np.concatenate([slope, np.zeros(2 * n), others.gaps]), curvature.diagonal()
+        sizes[k:] = sizes[k:].sum() / max(n, 1)
+        shift = 100 * NOISE * np.concatenate([np.zeros(k), sizes[k:], -rows.power(2) @ (1 / sizes)])
+        # Without pivoting it is tens of times faster, and now and then loses all its digits.
+        for factorise in (qdldl.Solver, splu):
+            x = np.zeros(len(right))
+            with suppress(ValueError, RuntimeError):  # a pivot is 0
+                factor = factorise(system + sp.diags_array(shift))
+                for _ in range(4):
+                    x += factor.solve(right - system @ x)
+            error, length = abs(x @ (right - system @ x)), x[: k + n] @ curvature @ x[: k + n]
+            if error < length / 10:
+                break
+        is_solved = (x.any() or not right.any()) and np.allclose(others.rows @ x[:k], others.gaps)
+        return x[:k] if is_solved else None
 
-    def _by_iteration(self, slope: Floats, own: Any) -> Floats | None:
+    def _by_iteration(self, slope: Floats, own: Any, others: OtherTerms) -> Floats | None:
+        if len(others.gaps):
+            return None
         form = self._form
 
         def bend(step: Floats) -> Floats:

@@ -20,7 +20,7 @@ from irl_cvx.mdp.limits import (
     room_for,
 )
 from irl_cvx.methods.expansion import DenseExpansion, SparseExpansion
-from irl_cvx.methods.null_space import FLAT, Limit, below, involved, orthonormal, scales
+from irl_cvx.methods.null_space import FLAT, Limit, across, below, involved, orthonormal, scales
 from irl_cvx.methods.other_terms import OtherTerms
 from irl_cvx.modeling.answer import Answer
 from irl_cvx.modeling.method import Method
@@ -163,21 +163,18 @@ class Newton(Method):
     def _shortest(self, weights: Floats) -> Floats:
         return np.asarray(weights - self.invisible @ (weights @ self.invisible))
 
-    def _dense(self) -> DenseExpansion:
-        extra = self.anchors + np.diag(self.floor) + self.damping * self.metric
-        is_near = self.stride <= 2 or Newton in self.loop.memory  # the last step promised little
-        return DenseExpansion(self.centre, extra, self.model.weights, is_near)
-
     def build(self) -> Piece:
         if self.origin is None:
             return -cp.sum_squares(self.model.weights)
         self.solved: tuple[Floats, float] | None = None
-        extra = sp.diags_array(self.floor + self.damping * self.metric.diagonal())
-        self.expansion = (
-            self._dense()
-            if self.is_dense
-            else SparseExpansion(self.centre, extra, self.model.weights, self.stride)
-        )
+        self.expansion: DenseExpansion | SparseExpansion
+        if self.is_dense:
+            extra = self.anchors + np.diag(self.floor) + self.damping * self.metric
+            is_near = self.stride <= 2 or Newton in self.loop.memory  # the last promise was small
+            self.expansion = DenseExpansion(self.centre, extra, self.model.weights, is_near)
+        else:
+            extra = self.floor + self.damping * self.metric.diagonal()
+            self.expansion = SparseExpansion(self.centre, extra, self.model.weights, self.stride)
         return self.expansion.expression, self.expansion.constraints
 
     def solution(self) -> dict[cp.Variable, Any] | None:
@@ -186,8 +183,7 @@ class Newton(Method):
         self.others = others = OtherTerms(self.loop.program, self, self.centre.weights)
         if others.restrictions or not others.is_quadratic:
             return None
-        needs_dense = len(others.gaps) and self.is_measured and not self.is_dense
-        self.solved = (self._dense() if needs_dense else self.expansion).best_step(others)
+        self.solved = self.expansion.best_step(others)
         if self.solved is None:
             return None
         step, weights = self.solved[0], self.centre.weights
@@ -197,15 +193,21 @@ class Newton(Method):
     def refine(self, answer: Answer) -> bool:
         centre, tolerance = self.centre, self.loop.tolerance
         may_drift = self.invisible.size and not (self.penalty or (self.solved and self.is_dense))
-        if may_drift:  # which is dropped, unless another term asked for it
-            answer.adopt(self.expansion.at(self._shortest(answer.weights - centre.weights)))
+        # With few choices, what changes nothing at the origin may come to matter further on.
         step = answer.weights - centre.weights
+        gains = centre.gradient @ step, centre.gradient @ (step - self._shortest(step))
+        is_seen = gains[1] > abs(gains[0]) / 10 + FLAT * abs(centre.value)
+        if may_drift and not is_seen:  # the drift is dropped, unless another term asked for it
+            answer.adopt(self.expansion.at(self._shortest(step)))
+            step = answer.weights - centre.weights
         length = self.solved[1] if self.solved else self.expansion.length(step)
         share = self._search(step, length)
         is_quiet = length <= tolerance * self.unit and share == 1 and self.damping <= tolerance
         information = centre.information if is_quiet and self.is_measured else None
         self.quiet = [*self.quiet[-2:], (centre.weights, information)] if is_quiet else []
         self.rounds, self.stride = self.rounds + 1, np.sqrt(length) / 3
+        if self.is_dense and (is_seen or self.penalty) and 2 * step @ self.anchors @ step > length:
+            self.anchors = self.anchors / 100  # or the rounds would creep against them
         if share < 0.1:  # so much more curvature would have made the step that short
             self.damping += length / share / (step @ (self.metric @ step))
         elif share == 1:
@@ -274,8 +276,7 @@ class Newton(Method):
             if flat.shape[1] <= n_old:
                 return None
             is_unbounded = involved(flat, sizes) & ~involved(never, sizes)
-            axes = np.linalg.qr(flat * sizes[:, None], mode="complete")[0]
-            fixed = axes[:, flat.shape[1] :].T * sizes
+            fixed = across(flat, sizes)
         rising = np.sign(moves) * (is_unbounded & (np.abs(moves) > 0.01))
         return Limit(
             weights=self.centre.weights,
