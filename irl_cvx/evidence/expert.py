@@ -21,6 +21,7 @@ from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.features import Features, as_features
 from irl_cvx.mdp.horizon import within
 from irl_cvx.mdp.ids import Ids
+from irl_cvx.mdp.limits import MOST_PAIRS_TO_SEARCH
 from irl_cvx.mdp.memory import Remembering
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.trajectories import Trajectories
@@ -224,23 +225,22 @@ class Expert:
             return Default(name, {}, "the expert's actions are unknown")
         if not mdp.has_table:
             return Default("max-margin", {}, "there is no transition table")
-        if not self.is_sample:
-            if policies.are_even(mdp, [timed.counts]):
-                return Default("strict-margin", {}, "the expert is given as a policy")
-            reason = "the policy gives a state's actions unequal chances, as a noisy expert does"
-            return Default("likelihood", noisy, reason)
         n_seen, n_states = timed.observed.sum(), np.count_nonzero(~mdp.is_terminal)
         seen = "" if timed.is_complete else f" (it was seen in {n_seen:,} of {n_states:,})"
-        if not timed.is_deterministic:
+        if not (self.is_sample or policies.are_even(mdp, timed.counts)):
+            reason = "the policy gives a state's actions unequal chances, as a noisy expert does"
+            return Default("likelihood", noisy, reason)
+        if self.is_sample and not timed.is_deterministic:
             reason = f"the expert's actions disagree within states{seen}, so it is taken as noisy"
             return Default("likelihood", noisy, reason)
-        if self.trajectories is None:
-            return Default("strict-margin", {}, "the counts show one action in each state")
+        if self.trajectories is None and (timed.is_complete or mdp.n_pairs <= MOST_PAIRS_TO_SEARCH):
+            reasons = "the expert is given as a policy", "the counts show one action in each state"
+            return Default("strict-margin", {}, reasons[self.is_sample])
         has_choice = (policies.state_totals(mdp, np.ones(mdp.n_pairs)) > 1)[mdp.pair_state]
         repeats = np.maximum(timed.counts - 1, 0) @ has_choice
         agreement = f"actions agree within states{seen} on all {repeats:,.0f} repeat visits"
-        if repeats >= _TELLING_REPEATS:
-            reason = f"the expert's {agreement}"
+        if repeats >= _TELLING_REPEATS or not self.is_sample:
+            reason = f"the expert's {agreement}" if self.is_sample else f"the policy has gaps{seen}"
             return Default("likelihood", {"penalty": 0.1, "optimal": True}, reason)
         reason = f"the expert was seen too little to tell if it is noisy, though its {agreement}"
         return Default("likelihood", noisy | {"optimal": True}, reason)

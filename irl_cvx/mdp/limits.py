@@ -25,6 +25,7 @@ FEW_BINARIES = 64  # of a mixed-integer LP that is tried unasked, for a better a
 MOST_BINARIES = 500  # and of one that was asked for, or that a verdict rests on
 # A dense block for so many weights is cheap, and so is a sparse column with so many entries.
 FEW_WEIGHTS, FEW_ENTRIES = 200, 20
+MOST_PAIRS_TO_SEARCH = 2000  # past this, a search among unseen actions costs far more than a fit
 MANY_PAIRS = 100_000  # from so many, an exact plan costs more than several approximate ones
 
 

@@ -82,10 +82,10 @@ class Chain:
         return np.asarray(visits[self._mdp.pair_state] * self.probabilities)
 
 
-def are_even(mdp: Dynamics, policies: Any) -> bool:
-    """Whether each policy gives equal chances to the actions that it takes in a state."""
+def are_even(mdp: Dynamics, shares: Floats) -> bool:
+    """Whether a policy gives equal chances to the actions that it takes in each state."""
     blocks = Blocks(mdp.pair_state)
-    return all(((blocks.repeat(blocks.maximum(p)) - p)[p > 0] <= _ROUNDING).all() for p in policies)
+    return bool(((blocks.repeat(blocks.maximum(shares)) - shares)[shares > 0] <= _ROUNDING).all())
 
 
 def read_policy(mdp: Dynamics, policy: Any) -> Floats:

@@ -90,7 +90,6 @@ class OptimalReturn(Method):
     def _by_steps(self) -> Any:
         slopes, each = zip(*(part.soft(self.temperature) for part in self.given.parts), strict=True)
         steps = _SoftSteps(self.model, joint(list(each)))
-        steps.owner = self.owner
         return -self.temperature * steps + np.sum(slopes, axis=0) @ self.model.weights
 
     def _by_rows(self, part: Episodes, bonus: Any) -> cp.Expression:
@@ -205,6 +204,17 @@ class OptimalReturn(Method):
 
 class _SoftSteps(Newton):
     """Without constraints, the rounds can prove that the objective has no limit."""
+
+    def __repr__(self) -> str:
+        return "the soft return"
+
+    def failure(self) -> str:
+        if self.limit:
+            return super().failure()
+        return (
+            "These weights are arbitrary: the objective was still rising as they grew, as it does "
+            "if the expert is optimal. Bound or penalise them."
+        )
 
     def refine(self, answer: Answer) -> bool:
         again, program, centre = super().refine(answer), self.loop.program, self.centre

@@ -10,6 +10,7 @@ import numpy as np
 
 from irl_cvx.errors import IRLError
 from irl_cvx.mdp.arrays import Floats
+from irl_cvx.mdp.limits import MOST_PAIRS_TO_SEARCH
 from irl_cvx.methods.likelihood import MaximumLikelihood
 from irl_cvx.methods.polytope import count_rows
 from irl_cvx.modeling.answer import Answer
@@ -18,7 +19,6 @@ from irl_cvx.modeling.report import Report
 from irl_cvx.modeling.terms import Piece
 
 _SMALL_PENALTY = 0.01  # a prior under which each feature is worth up to about 10 in log-odds
-_MOST_PAIRS_TO_SEARCH = 2000  # past this, a search among unseen actions costs far more than the fit
 
 Penalty = float | Literal["auto"]
 
@@ -112,7 +112,7 @@ class _Repeating(_HeldBack):
 
     def _stages(self) -> Iterator[float]:
         newton, margins, tried = self.newton, self.model.margin_map, {}
-        is_small = margins.is_linear or count_rows(self.model) <= _MOST_PAIRS_TO_SEARCH
+        is_small = margins.is_linear or count_rows(self.model) <= MOST_PAIRS_TO_SEARCH
         may_repeat = is_small and not len(margins.ties)
         first = _SMALL_PENALTY if self.penalty == "auto" else self.penalty
         newton.is_planned = True

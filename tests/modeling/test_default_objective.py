@@ -86,3 +86,28 @@ def test_many_dense_features_get_the_likelihood_and_a_plan_that_repeats_the_expe
     result = irl.Model(mdp, expert.policy, features).solve()
     assert "many and dense" in result.notes[0]
     np.testing.assert_array_equal(result.policy.argmax(axis=1), expert.actions)
+
+
+@pytest.mark.parametrize("kind", ["policy", "counts"])
+def test_many_unseen_states_are_not_searched(kind):
+    world = irl.worlds.block_gridworld(24, 6, seed=1)
+    is_seen = np.random.default_rng(0).random(576) < 0.6
+    table = world.expert.policy * is_seen[:, None]
+    expert = table if kind == "policy" else irl.Expert.from_counts(world.mdp, 3 * table)
+    result = irl.Model(world.mdp, expert, world.features).solve()
+    repeated = (result.policy.argmax(axis=1) == world.expert.actions)[is_seen].mean()
+    assert not result.attempts
+    assert result.certificate.figures["agreement"] == pytest.approx(repeated, abs=0.01)
+    assert repeated > 0.95
+    assert world.value_loss(result.policy) < 0.001
+
+
+def test_a_horizon_counts_towards_the_size_of_a_search():
+    world = irl.worlds.gridworld(8)
+    policy = irl.soft_plan(world.mdp, world.reward, horizon=30).policy
+    runs = irl.Expert.from_trajectories(world.mdp, world.mdp.simulate(policy, 1, 30, seed=0))
+    features = np.random.default_rng(0).normal(size=(64, 3))
+    model = irl.Model(world.mdp, runs, features, horizon=30)
+    result = model.solve()
+    assert not result.attempts
+    assert result.value == pytest.approx(model.solve(Likelihood()).value)

@@ -9,6 +9,7 @@ import pytest
 
 import irl_cvx as irl
 from irl_cvx.modeling.derivatives import Tape
+from irl_cvx.modeling.envelope import Envelope
 from irl_cvx.modeling.statement import explained
 from irl_cvx.objectives import Bounded, ExpertOptimal, Margin
 from irl_cvx.plugin import Run
@@ -262,3 +263,50 @@ def test_rows_leave_room_for_the_rounding_in_a_planned_expert():
     truth = world.features.matrix.T @ world.reward
     truth = truth / truth.max()
     assert found.value >= model.rivals.blocks.minimum(model.margins_for(truth)).sum() - truth.sum()
+
+
+def grid_model(discount, seed, unit=1.0, **options):
+    world = irl.worlds.block_gridworld(12, 4, discount=discount, seed=seed, **options)
+    return irl.Model(world.mdp, world.expert, unit * world.features.matrix.toarray())
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("power", [1.5, 2])
+def test_a_bound_with_no_slope_at_the_start_holds_the_first_answers_back(power, seed):
+    model = grid_model(0.99, seed)
+    problem = -cp.sum(cp.pos(1 - model.margins) ** power), [cp.abs(model.values) <= 5]
+    lazy, whole = (forced.solve(model, *problem, lazy=lazy) for lazy in (True, False))
+    assert "whole" not in " ".join(explained(Run(model, *problem, lazy=True).build()))
+    assert lazy.value == pytest.approx(whole.value, rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_entries_that_are_moved_or_scaled_have_the_slopes_of_finite_differences(seed):
+    random, x, y = np.random.default_rng(seed), cp.Variable((3, 4)), cp.Variable(4)
+    steps = [
+        lambda e: e[::-1],
+        lambda e: e[[2, 0, 0]],
+        lambda e: -e / (1 + random.random(4)),
+        lambda e: cp.multiply(random.normal(size=(3, 4)) * (random.random((3, 4)) < 0.7), e),
+        lambda e: e + e + y + random.normal(size=4),
+        lambda e: cp.hstack([x, np.ones((3, 1)), e])[:, 3:7],
+        lambda e: cp.reshape(e.T, (3, 4), order="C"),
+        lambda e: cp.pos(e) ** 2.5,
+    ]
+    expression = x
+    for at in random.integers(len(steps), size=5):
+        expression = steps[at](expression)
+    tape = Tape(expression)
+    point, step = ({v.id: random.normal(size=v.shape) for v in tape.variables} for _ in range(2))
+    ahead, behind = (tape.at({i: point[i] + h * step[i] for i in point}) for h in (1e-6, -1e-6))
+    tape.at(point)
+    found = tape.slopes(np.arange(12)) @ tape.flat(step)
+    np.testing.assert_allclose(found, (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-7)
+
+
+def test_an_overflow_does_not_hide_a_tangent_that_lies_too_high():
+    x = cp.Variable(2)
+    envelope = Envelope(cp.exp(x) <= 1, cp.exp(x) - 1, None, {x.id: np.array([1.0, 800.0])}, 1e-6)
+    envelope._offsets += 10.0
+    with pytest.raises(irl.SolverError, match="tangent lies above"):
+        envelope.tighten({x.id: np.ones(2)}, may_drop=False)

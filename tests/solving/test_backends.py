@@ -8,7 +8,7 @@ import pytest
 from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
 import irl_cvx as irl
-from irl_cvx.objectives import L2, Bounded, Margin, MarginL1
+from irl_cvx.objectives import L2, Bounded, Margin, MarginL1, MaxMargin
 from irl_cvx.plugin import Backend
 from irl_cvx.solving.backend import Structure
 from irl_cvx.solving.records import HIGHS
@@ -147,3 +147,11 @@ def test_a_plugin_registers_a_solver_and_a_broken_one_breaks_nothing_else(tmp_pa
     ).splitlines()
     assert lines[:2] == ["('LP',) MINE", "HIGHS"]
     assert "No module named 'absent'" in lines[2]
+
+
+@pytest.mark.parametrize("status", [cp.INFEASIBLE, cp.UNBOUNDED, cp.SOLVER_ERROR])
+def test_feature_matching_has_an_answer_whatever_a_solver_claims(klein, status):
+    expected = klein.solve(MaxMargin(epsilon=0.1), solver="CLARABEL").certificate.distance
+    result = klein.solve(MaxMargin(epsilon=0.1), solver=Claiming(status))
+    assert result.certificate.distance == pytest.approx(expected, abs=0.1)
+    assert result.certificate.figures["converged"]
