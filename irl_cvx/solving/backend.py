@@ -72,6 +72,8 @@ class Backend:
         ``"cones"``, ``"sparse cones"`` and ``"integer"``.
     fails_fast : bool
         Whether, when ranked first, it gets all its attempts before another solver gets one.
+    fails_slowly : bool
+        Whether it waits until the others have had all theirs, as a first-order method should.
     was_interrupted : callable, optional
         For a solver that takes over Ctrl-C while it runs: tells from its raw output if one came.
     misses_interrupts : bool
@@ -92,6 +94,7 @@ class Backend:
     nest: str | None = None
     ranks: Mapping[str, float] = field(default_factory=dict)
     fails_fast: bool = False
+    fails_slowly: bool = False
     was_interrupted: Callable[[Any], bool] | None = None
     misses_interrupts: bool = False
     install_hint: str = ""

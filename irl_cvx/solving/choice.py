@@ -71,13 +71,12 @@ def preference(problem: cp.Problem, structure: Structure) -> list[Backend]:
 def schedule(backends: list[Backend]) -> list[tuple[Backend, int, bool]]:
     """Each solver with each of its settings, on the scaled program and then on the one as given.
 
-    All get their first setting before any gets its second. The last in rank waits until the others
-    have had all their tries, since a first-order method is slow to fail.
+    All get their first setting before any gets its second, unless their records say otherwise.
     """
 
     def turn(backend: Backend, setting: int, is_scaled: bool) -> tuple[bool, bool, int]:
         goes_first = backend is backends[0] and backend.fails_fast
-        return backend is backends[-1], not is_scaled, 0 if goes_first else setting
+        return backend.fails_slowly, not is_scaled, 0 if goes_first else setting
 
     tries = [(b, n, s) for b in backends for n in range(len(b.attempts)) for s in (True, False)]
     return sorted(tries, key=lambda each: turn(*each))

@@ -81,6 +81,7 @@ OSQP = Backend(
     ranks={"qp": 3},
     was_interrupted=lambda raw: raw.info.status == "interrupted",
     misses_interrupts=True,
+    fails_slowly=True,
 )
 PIQP = Backend(
     "PIQP",
@@ -117,4 +118,5 @@ SCS = Backend(
     ranks={"lp": 5, "qp": 5, "sparse": 5, "dense": 5, "cones": 3, "sparse cones": 3},
     was_interrupted=lambda raw: raw["info"]["status_val"] == -5,  # SCS_SIGINT
     misses_interrupts=True,
+    fails_slowly=True,
 )

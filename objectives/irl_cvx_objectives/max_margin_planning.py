@@ -58,7 +58,11 @@ class MaxMarginPlanning(Term):
         loss = np.concatenate([self._loss(model, part) for part in model.parts])
         slack = cp.pos(model.optimal_return(loss) - model.expert_return)
         cost = cp.sum_squares(model.weights) / 2 + self.C * (slack if self.q == 1 else slack**2)
-        return -cost, [Report(policy_kind="plan", figures={"slack": slack})]
+        given: list[Any] = [Report(policy_kind="plan", figures={"slack": slack})]
+        if model.mdp.discount == 1 and model.demonstration.is_cut_off:
+            # A few steps would let a loop pay, and the reward would then have no plan.
+            given.append(model.advantages_of(cp.Variable(model.sum_by_state(loss).size)) <= 0)
+        return -cost, given
 
     def _loss(self, model: Model, part: Any) -> Any:
         """One piece of evidence's share of the bonus."""

@@ -121,3 +121,14 @@ def test_a_method_that_learns_a_policy_says_so_under_its_weights(objective):
     problem = Problem()
     lines = str(irl.Model(problem.mdp, problem.policy, problem.features).solve(objective()))
     assert "promises a policy, not a reward" in lines.splitlines()[-1]
+
+
+@pytest.mark.parametrize("features", ["states", "actions"])
+def test_planning_by_margins_on_short_runs_lets_no_loop_pay(features):
+    mdp = irl.MDP.from_gymnasium("FrozenLake8x8-v1", 1.0)
+    policy = mdp.plan(-1 - np.random.default_rng(0).random(64)).policy
+    expert = irl.Expert.from_trajectories(mdp, mdp.simulate(policy, 20, 5, seed=0))
+    result = irl.Model(mdp, expert, features).solve("max-margin-planning")
+    assert "over the steps that were seen" in " ".join(result.notes)
+    assert np.isfinite(mdp.evaluate(result.policy, result.reward)).all()
+    assert mdp.plan(result.reward, horizon=2000).values[0].max() < 100 * np.abs(result.reward).max()
