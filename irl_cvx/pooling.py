@@ -17,13 +17,12 @@ from irl_cvx.evidence import Expert
 from irl_cvx.evidence.joint import Joint, JointFit
 from irl_cvx.evidence.smooth import Fit, LogLikelihood
 from irl_cvx.evidence.units import has_persons
-from irl_cvx.mdp.arrays import Floats, Indices, Sparse, listing
+from irl_cvx.mdp.arrays import Floats, Indices, Sparse, listing, picking
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.labels import Labels
 from irl_cvx.mdp.process import MDP
 from irl_cvx.mdp.trajectories import Trajectories
 from irl_cvx.model import Model
-from irl_cvx.modeling.margins import picking
 from irl_cvx.modeling.needs import require
 from irl_cvx.modeling.part import Membership
 from irl_cvx.modeling.vocabulary import Source, Vocabulary

@@ -13,7 +13,7 @@ from benchmarks.speed.harness import arguments, measure
 
 NOISY_SCALE = 30  # of the true reward, at which a soft-optimal expert still finds the goals
 N_DRAWS = 5  # of the true weights
-PARTS = ["policy", "soft-margin", "noisy", "optimal"]
+PARTS = ["policy", "soft-margin", "noisy", "optimal", "free"]
 
 
 def unit(world):
@@ -31,13 +31,13 @@ def evidence(world, part):
     if part in ("policy", "soft-margin"):
         return world.expert
     policy, n = world.expert.policy, 100
-    if part == "noisy":
+    if part in ("noisy", "free"):
         policy, n = irl.soft_plan(world.mdp, NOISY_SCALE * world.reward).policy, 1000
     return irl.Expert.from_trajectories(world.mdp, world.mdp.simulate(policy, n, 100, seed=0))
 
 
-def fit(world, expert, objective):
-    return irl.Model(world.mdp, expert, world.features).solve(objective).reward
+def fit(world, expert, objective, features):
+    return irl.Model(world.mdp, expert, features).solve(objective).reward
 
 
 def main() -> None:
@@ -48,7 +48,9 @@ def main() -> None:
         costs = []
         for world in worlds:
             seconds, best = unit(world), world.true_return(world.expert.policy)
-            run = measure(part, partial(fit, world, evidence(world, part), objective), limit=120)
+            features = "states" if part == "free" else world.features
+            call = partial(fit, world, evidence(world, part), objective, features)
+            run = measure(part, call, limit=120)
             costs.append(run.seconds / seconds)
             verdict = "no answer in that time"
             if run.outcome is not None:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.evidence.expert import Expert
-from irl_cvx.mdp.arrays import Floats, Indices
+from irl_cvx.mdp.arrays import Floats, Indices, picking
 from irl_cvx.mdp.process import MDP
 
 
@@ -17,7 +17,7 @@ def best_completion(expert: Expert, payoffs: Floats) -> tuple[Floats, Indices]:
     seen = np.flatnonzero(expert.observed)
     unseen = np.flatnonzero(~expert.observed[mdp.pair_state])
     rows = sp.vstack(
-        [mdp.by_state(expert.probabilities)[seen], sp.eye_array(mdp.n_pairs, format="csr")[unseen]],
+        [mdp.by_state(expert.probabilities)[seen], picking(unseen, mdp.n_pairs)],
         format="csr",
     )
     states = np.concatenate([seen, mdp.pair_state[unseen]])

@@ -141,6 +141,13 @@ def frequencies(indices: Indices, size: int) -> Floats:
     return np.bincount(np.ravel(indices), minlength=size) / max(np.size(indices), 1)
 
 
+def picking(columns: Any, size: int) -> Sparse:
+    """The matrix that picks these entries of a vector."""
+    n, kind = len(columns), sp.get_index_dtype(maxval=max(size, len(columns)))
+    entries = np.ones(n), np.array(columns, kind), np.arange(n + 1, dtype=kind)
+    return sp.csr_array(entries, shape=(n, size))
+
+
 def row_sums(matrix: Sparse) -> Floats:
     return np.asarray(matrix @ np.ones(matrix.shape[1]))
 

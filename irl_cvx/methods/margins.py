@@ -83,7 +83,7 @@ class MarginsAtLeast(Method):
             if self.by_state:
                 bound = model.state_margins / self.unit >= 0
             elif len(self.rows):
-                bound = (model.margins[self.rows] - self.floors[self.rows]) / self.unit >= 0
+                bound = model.margins[self.rows] / self.unit >= self.floors[self.rows] / self.unit
             has_ties = self.is_optimality and len(margins.ties)
             self._stated[key] = [
                 bound,

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.errors import SolverError
-from irl_cvx.mdp.arrays import Floats, Sparse, largest
+from irl_cvx.mdp.arrays import Floats, Sparse, largest, picking, scale_rows
 from irl_cvx.modeling.oracles import Computed, subexpressions
 from irl_cvx.solving.internals import DivExpression, Hstack, NegExpression, index, special_index
 
@@ -54,7 +54,7 @@ class Tape:
                 self._values[id(node)] = (
                     value.toarray() if sp.issparse(value) else np.asarray(value)
                 )
-        return np.ravel(self._values[id(self._nodes[-1])], order="F").astype(float)
+        return _flat(self._values[id(self._nodes[-1])]).astype(float)
 
     def arguments(self, node: Any) -> list[Any]:
         return [self._values[id(argument)] for argument in node.args]
@@ -91,8 +91,7 @@ class Tape:
 
     def slopes(self, rows: Any) -> Sparse:
         """These rows of the Jacobian."""
-        entries = np.ones(len(rows)), rows, np.arange(len(rows) + 1)
-        found = self.adjoints(sp.csr_array(entries, shape=(len(rows), self._nodes[-1].size)))
+        found = self.adjoints(picking(rows, self._nodes[-1].size))
         return sp.csr_array(sp.hstack([found[id(variable)] for variable in self.variables]))
 
 
@@ -156,10 +155,7 @@ def _entry_slopes(atom: Any, values: list[Any], at: int) -> Sparse | None:
         _flat(atom.numeric([*others[:at], x.reshape(argument.shape, order="F"), *others[at + 1 :]]))
         for x in (np.ones(argument.size), np.arange(argument.size, dtype=float))
     )
-    kind = sp.get_index_dtype(maxval=atom.size + argument.size)
-    columns = np.rint(marked / np.where(factors, factors, 1.0)).astype(kind)
-    entries = factors, columns, np.arange(atom.size + 1, dtype=kind)
-    return sp.csr_array(entries, shape=(atom.size, argument.size))
+    return scale_rows(picking(np.rint(marked / (factors + (factors == 0))), argument.size), factors)
 
 
 def _flat(value: Any) -> Floats:

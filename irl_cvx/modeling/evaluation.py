@@ -13,11 +13,11 @@ from irl_cvx.errors import InputError
 from irl_cvx.evidence import Expert
 from irl_cvx.evidence.completion import best_completion
 from irl_cvx.mdp import bellman
-from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, largest
+from irl_cvx.mdp.arrays import Floats, Indices, Mask, Sparse, entry_rows, largest, picking, row_sums
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.policies import state_totals
-from irl_cvx.modeling.margins import Margins, picking
+from irl_cvx.modeling.margins import Margins
 from irl_cvx.modeling.rivals import Rivals
 from irl_cvx.tolerances import NOISE
 
@@ -136,6 +136,8 @@ class Evaluation:
         """The values of each feature as a reward, of shape (S, k)."""
         values, at_once = self._chain.values(self.features.per_pair), self._at_once.tocoo()
         values[at_once.coords] = at_once.data
+        if self.is_cheap and self.lifetime:  # which is all else that its large factor would serve
+            del self._chain
         return np.asarray(values)
 
     @cached_property
@@ -176,7 +178,9 @@ class Evaluation:
     @cached_property
     def average(self) -> Sparse:
         """The matrix that takes Q to V."""
-        return self.mdp.by_state(self.expert.probabilities)
+        matrix = self.mdp.by_state(self.counts)  # far fewer entries than pairs, under a horizon
+        matrix.data /= row_sums(matrix)[entry_rows(matrix)]
+        return matrix
 
     @cached_property
     def _chain(self) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Floats, Indices, Sparse
+from irl_cvx.mdp.arrays import Floats, Indices, Sparse, picking
 from irl_cvx.modeling.oracles import Oracle, computed
 from irl_cvx.modeling.rivals import Rivals
 from irl_cvx.modeling.statement import by_runs
@@ -264,12 +264,6 @@ class Stacked(Margins):
             for part, member in zip(self.model.parts, self.members, strict=True)
             for line in member.contradictions()
         ]
-
-
-def picking(columns: Indices, size: int) -> Sparse:
-    """The matrix that picks these entries of a vector."""
-    entries = np.ones(len(columns)), columns, np.arange(len(columns) + 1)
-    return sp.csr_array(entries, shape=(len(columns), size))
 
 
 def side_by_side(margins: list[cp.Expression]) -> cp.Expression:

@@ -16,12 +16,12 @@ from irl_cvx.evidence.joint import Joint
 from irl_cvx.evidence.recordings import read_trajectories
 from irl_cvx.evidence.smooth import LogLikelihood
 from irl_cvx.mdp import bellman
-from irl_cvx.mdp.arrays import Floats, Indices, Sparse, as_floats
+from irl_cvx.mdp.arrays import Floats, Indices, Sparse, as_floats, picking
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.memory import Remembering
 from irl_cvx.mdp.returns import feature_sums
 from irl_cvx.modeling.evaluation import Evaluation
-from irl_cvx.modeling.margins import Stacked, picking, side_by_side
+from irl_cvx.modeling.margins import Stacked, side_by_side
 from irl_cvx.modeling.needs import require
 from irl_cvx.modeling.oracles import Oracle, computed
 from irl_cvx.modeling.part import Membership, part_for

@@ -155,3 +155,15 @@ def test_feature_matching_has_an_answer_whatever_a_solver_claims(klein, status):
     result = klein.solve(MaxMargin(epsilon=0.1), solver=Claiming(status))
     assert result.certificate.distance == pytest.approx(expected, abs=0.1)
     assert result.certificate.figures["converged"]
+
+
+def test_rows_get_more_room_if_a_solver_fails_on_them():
+    world = irl.worlds.block_gridworld(24, 8, seed=0)
+    model = irl.Model(world.mdp, world.expert, world.features)
+    solver = Claiming(cp.SOLVER_ERROR)
+    solver.statuses *= 2  # on the scaled program, and on the one as given
+    result = model.solve(MarginL1(1.05), solver=solver)
+    assert result.attempts[0].flaw
+    assert result.certificate.expert_is_optimal
+    # Among so many ties, the least room is worth something.
+    assert 1 < result.value / model.solve(MarginL1(1.05)).value < 1.01

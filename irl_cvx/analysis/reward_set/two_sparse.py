@@ -10,14 +10,14 @@ from irl_cvx.batches import run_batch
 from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InputError, SolverError
 from irl_cvx.mdp import bellman
-from irl_cvx.mdp.arrays import Floats, Indices, require_number
+from irl_cvx.mdp.arrays import Floats, Indices, picking, require_number
 from irl_cvx.mdp.blocks import Blocks
 from irl_cvx.mdp.limits import MOST_DENSE_ENTRIES, MOST_PLANNED_ENTRIES, MOST_SOLVED_ENTRIES
 from irl_cvx.methods.completions import inequalities
 from irl_cvx.methods.polytope import count_rows, require_dense_rows
 from irl_cvx.model import Model
 from irl_cvx.modeling.evaluation import Contrasts
-from irl_cvx.modeling.margins import Margins, NoMargins, Stacked, picking
+from irl_cvx.modeling.margins import Margins, NoMargins, Stacked
 from irl_cvx.modeling.needs import needs
 
 
