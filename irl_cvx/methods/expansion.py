@@ -13,14 +13,14 @@ import numpy as np
 import qdldl
 import scipy.sparse as sp
 from scipy.linalg import cho_solve, cholesky, eigh, null_space, solve_triangular
-from scipy.sparse.linalg import LinearOperator, cg, splu
+from scipy.sparse.linalg import LinearOperator, cg, gmres, splu
 
 from irl_cvx.clock import tick
 from irl_cvx.evidence.smooth import Point, SparseCurvature
 from irl_cvx.mdp.arrays import Floats
 from irl_cvx.methods.null_space import FLAT
 from irl_cvx.methods.other_terms import OtherTerms
-from irl_cvx.tolerances import NOISE
+from irl_cvx.tolerances import ROUNDING
 
 
 class DenseExpansion:
@@ -124,7 +124,7 @@ class SparseExpansion:
         return step, self.length(step) + step @ (others.curvature @ step)
 
     def _by_factor(self, slope: Floats, own: Any, others: OtherTerms) -> Floats | None:
-        """The step's equations are shifted to be quasi-definite, and refining undoes the shift."""
+        """The step's equations are shifted to be quasi-definite, and GMRES undoes the shift."""
         form, k, n = self._form, len(slope), self._form.on_values.shape[1]
         change = sp.hstack([form.on_weights, form.on_values], "csr")
         curvature = change.T @ sp.diags_array(form.shares) @ change
@@ -133,19 +133,18 @@ class SparseExpansion:
         system = sp.block_array([[curvature, rows.T], [rows, None]], format="csc")
         right, sizes = np.concatenate([slope, np.zeros(2 * n), others.gaps]), curvature.diagonal()
         sizes[k:] = sizes[k:].sum() / max(n, 1)
-        shift = 100 * NOISE * np.concatenate([np.zeros(k), sizes[k:], -rows.power(2) @ (1 / sizes)])
-        # Without pivoting it is tens of times faster, and now and then loses all its digits.
-        for factorise in (qdldl.Solver, splu):
-            x = np.zeros(len(right))
+        signs = np.concatenate([np.zeros(k), sizes[k:], -rows.power(2) @ (1 / sizes)])
+        # Without pivoting, a small shift now and then loses all digits. A large one damps the step.
+        for shift in (ROUNDING, 1000 * ROUNDING):
             with suppress(ValueError, RuntimeError):  # a pivot is 0
-                factor = factorise(system + sp.diags_array(shift))
-                for _ in range(4):
-                    x += factor.solve(right - system @ x)
-            error, length = abs(x @ (right - system @ x)), x[: k + n] @ curvature @ x[: k + n]
-            if error < length / 10:
-                break
-        is_solved = (x.any() or not right.any()) and np.allclose(others.rows @ x[:k], others.gaps)
-        return x[:k] if is_solved else None
+                factor = qdldl.Solver(system + sp.diags_array(shift * signs))
+                inverse = LinearOperator(system.shape, factor.solve, dtype=float)
+                x = gmres(system, right, rtol=ROUNDING, maxiter=1, M=inverse)[0]
+                error, length = abs(x @ (right - system @ x)), x[: k + n] @ curvature @ x[: k + n]
+                is_solved = error < length / 5 + ROUNDING and (x.any() or not right.any())
+                if is_solved and np.allclose(others.rows @ x[:k], others.gaps):
+                    return np.asarray(x[:k])
+        return None
 
     def _by_iteration(self, slope: Floats, own: Any, others: OtherTerms) -> Floats | None:
         if len(others.gaps):
