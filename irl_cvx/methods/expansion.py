@@ -133,16 +133,17 @@ class SparseExpansion:
         system = sp.block_array([[curvature, rows.T], [rows, None]], format="csc")
         right, sizes = np.concatenate([slope, np.zeros(2 * n), others.gaps]), curvature.diagonal()
         sizes[k:] = sizes[k:].sum() / max(n, 1)
-        signs = np.concatenate([np.zeros(k), sizes[k:], -rows.power(2) @ (1 / sizes)])
+        sizes = np.concatenate([sizes, -rows.power(2) @ (1 / sizes)])
         # Without pivoting, a small shift now and then loses all digits. A large one damps the step.
         for shift in (ROUNDING, 1000 * ROUNDING):
             with suppress(ValueError, RuntimeError):  # a pivot is 0
-                factor = qdldl.Solver(system + sp.diags_array(shift * signs))
-                inverse = LinearOperator(system.shape, factor.solve, dtype=float)
+                shifts = sp.diags_array(np.concatenate([np.zeros(k), shift * sizes[k:]]))
+                solve = qdldl.Solver(system + shifts).solve
+                inverse = LinearOperator(system.shape, solve, dtype=float)
                 x = gmres(system, right, rtol=ROUNDING, maxiter=1, M=inverse)[0]
-                error, length = abs(x @ (right - system @ x)), x[: k + n] @ curvature @ x[: k + n]
-                is_solved = error < length / 5 + ROUNDING and (x.any() or not right.any())
-                if is_solved and np.allclose(others.rows @ x[:k], others.gaps):
+                miss, length = right - system @ x, x[: k + n] @ curvature @ x[: k + n]
+                error = abs(x @ miss) + miss[:k] @ miss[:k] / sizes[:k].mean()
+                if error < length / 5 + ROUNDING and np.allclose(others.rows @ x[:k], others.gaps):
                     return np.asarray(x[:k])
         return None
 

@@ -1,5 +1,8 @@
 """The derivatives that Newton's method is given, and the ways in which it saves rounds."""
 
+from types import SimpleNamespace
+
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -7,7 +10,7 @@ from scipy.special import expit, log_expit
 
 import irl_cvx as irl
 from irl_cvx.mdp.arrays import gram
-from irl_cvx.methods import Newton
+from irl_cvx.methods import Newton, expansion
 from irl_cvx.objectives import Likelihood
 from irl_cvx.plugin import Run
 from tests.noisy import Problem
@@ -103,3 +106,15 @@ def test_sparse_steps_meet_equalities_as_dense_ones_do():
     np.testing.assert_allclose(sparse.weights, dense.weights, atol=1e-4)
     with pytest.raises(irl.InfeasibleError):
         model.solve(Newton(model, model.likelihood, sparse=True), [*given, w[0] == 1])
+
+
+def test_a_sparse_step_that_lost_its_digits_is_left_to_a_solver(monkeypatch):
+    model = Problem().watched(features="states")
+    objective = Newton(model, model.likelihood, sparse=True) - cp.sum_squares(model.weights)
+    sound = model.solve(objective)
+    factor = SimpleNamespace(solve=lambda right: right * (np.arange(len(right)) % 2))
+    monkeypatch.setattr(expansion, "qdldl", SimpleNamespace(Solver=lambda system: factor))
+    result = model.solve(objective)
+    assert result.attempts
+    assert not sound.attempts
+    np.testing.assert_allclose(result.weights, sound.weights, atol=1e-3)
