@@ -142,7 +142,8 @@ class SparseExpansion:
                 inverse = LinearOperator(system.shape, solve, dtype=float)
                 x = gmres(system, right, rtol=ROUNDING, maxiter=1, M=inverse)[0]
                 miss, length = right - system @ x, x[: k + n] @ curvature @ x[: k + n]
-                error = abs(x @ miss) + miss[:k] @ miss[:k] / sizes[:k].mean()
+                # The second part is the least that is left to gain, which shows a stalled solve.
+                error = abs(x @ miss) + miss[:k] @ miss[:k] / sizes[:k].sum()
                 if error < length / 5 + ROUNDING and np.allclose(others.rows @ x[:k], others.gaps):
                     return np.asarray(x[:k])
         return None
