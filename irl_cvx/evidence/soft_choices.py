@@ -139,7 +139,8 @@ class SoftFit(Fit):
     def curvature(self) -> Floats:
         if not self._choices.process.discount:
             return self.information
-        each = self._scores_by_time(self._expected, self._multipliers - self._expected)
+        multipliers, expected = self._multipliers, self._expected
+        each = self._scores_by_time(expected, multipliers - expected)
         information, excess = np.asarray(
             sum(np.array([gram(x, a), gram(x, b)]) for x, a, b in each)
         )

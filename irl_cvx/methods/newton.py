@@ -195,10 +195,10 @@ class Newton(Method):
         may_drift = self.invisible.size and not (self.penalty or (self.solved and self.is_dense))
         # With few choices, what changes nothing at the origin may come to matter further on.
         step = answer.weights - centre.weights
-        gains = centre.gradient @ step, centre.gradient @ (step - self._shortest(step))
-        is_seen = gains[1] > abs(gains[0]) / 10 + FLAT * abs(centre.value)
+        shortest, gain = self._shortest(step), centre.gradient @ step
+        is_seen = centre.gradient @ (step - shortest) > abs(gain) / 10 + FLAT * abs(centre.value)
         if may_drift and not is_seen:  # the drift is dropped, unless another term asked for it
-            answer.adopt(self.expansion.at(self._shortest(step)))
+            answer.adopt(self.expansion.at(shortest))
             step = answer.weights - centre.weights
         length = self.solved[1] if self.solved else self.expansion.length(step)
         share = self._search(step, length)

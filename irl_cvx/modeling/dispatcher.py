@@ -37,11 +37,12 @@ def solve(
     """
     envelopes, box = list(program.envelopes.values()), list[cp.Constraint]()
     widths, search, is_box_empty = list(_WIDTHS), _Search(program), False
+    far = _box(program, _WIDTHS[2])
     while True:
         try:
             answer = _solve_relaxed(program, runner, box, scale, seconds)
-            far = _box(program, _WIDTHS[2]) if len(widths) == len(_WIDTHS) else []
-            if any(answer.evaluate(side.expr).max() > 0 for side in far):
+            was_boxed = len(widths) < len(_WIDTHS)
+            if not was_boxed and any(answer.evaluate(side.expr).max() > 0 for side in far):
                 raise UnboundedError  # or as good as: cuts from so far out would swamp the others
         except UnboundedError as error:
             if is_box_empty and not widths:

@@ -7,12 +7,11 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import cvxpy as cp
-import scipy.sparse as sp
 
 from irl_cvx.display.explanation import Explanation
 from irl_cvx.display.progress import progress_bar
 from irl_cvx.errors import InputError
-from irl_cvx.mdp.arrays import Floats
+from irl_cvx.mdp.arrays import Floats, picking
 from irl_cvx.mdp.features import Features
 from irl_cvx.mdp.process import MDP
 from irl_cvx.modeling.explaining import explain
@@ -104,7 +103,7 @@ class Unknowns(Generic[Found]):
         """``per_pair @ variable`` in the shape (S, A), with 0 where an action is unavailable."""
         mdp = self.mdp
         cells = mdp.pair_state * mdp.n_actions + mdp.pair_action
-        scatter = sp.eye_array(mdp.n_states * mdp.n_actions, format="csc")[:, cells]
+        scatter = picking(cells, mdp.n_states * mdp.n_actions).T
         return cp.reshape(scatter @ per_pair @ variable, (mdp.n_states, mdp.n_actions), order="C")
 
     def solve(

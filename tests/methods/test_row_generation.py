@@ -140,7 +140,8 @@ def cut_at_one_and_tightened_at_zero(claimed):
     """The rows are ``(x, x / 1000)``, and the second one is said to have another slope."""
     x, slopes = cp.Variable(1), np.array([[1.0], [claimed]])
     rows = Oracle("rows", (2,), lambda x: x * [1, 1e-3], lambda shares, _: shares @ slopes)
-    envelope = Envelope((2,), computed(x, rows), None, {x.id: np.ones(1)}, 1e-6)
+    excess = computed(x, rows)
+    envelope = Envelope(excess <= 0, excess, None, {x.id: np.ones(1)}, 1e-6)
     return envelope.tighten({x.id: np.zeros(1)}, may_drop=False)
 
 
@@ -156,5 +157,6 @@ def test_a_cut_with_a_wrong_slope_is_caught():
 def test_rows_within_what_the_solver_let_pass_are_not_added_batch_by_batch():
     x, slopes = cp.Variable(1), np.append(-1.0, np.linspace(1e-9, 2e-9, 5000))[:, None]
     rows = Oracle("rows", (5001,), lambda x: slopes @ x, lambda shares, _: shares @ slopes)
-    envelope = Envelope((5001,), computed(x, rows), None, {x.id: np.ones(1)}, 1e-6)
+    excess = computed(x, rows)
+    envelope = Envelope(excess <= 0, excess, None, {x.id: np.ones(1)}, 1e-6)
     assert not envelope.tighten({x.id: np.ones(1)}, may_drop=False)
